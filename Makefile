@@ -1,0 +1,58 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+# A major version to provision from conda-forge, or the bin folder of an installed PostgreSQL.
+POSTGRES ?= 18
+BIN := .venv/bin
+READY := .venv/ready
+PYTEST := $(BIN)/pytest -q --postgres=$(POSTGRES)
+COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+.PHONY: demo test lint conformance soak live matrix lock bench bench-search
+
+demo: $(READY)
+	$(BIN)/data-agent demo
+
+test: $(READY)
+	$(PYTEST) -n 2 $(ARGS)
+
+conformance: $(READY)
+	$(PYTEST) -n 2 --data=$(DATA) -o norecursedirs="bench live soak" $(ARGS)
+
+soak: $(READY)
+	$(PYTEST) -s tests/soak $(ARGS)
+
+live: $(READY)
+	$(PYTEST) tests/live $(ARGS)
+
+matrix: $(READY)
+	set -e; for major in 15 16 17 18; do $(MAKE) test POSTGRES=$$major; done
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python tests/bench/run.py $(ARGS)
+
+bench-search: $(READY)
+	$(BIN)/python tests/bench/search/run.py --data=$(DATA) $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python tests/support/lint_sql.py
+
+lock: $(READY)
+	$(COMPILE) --group backend -o pyext/data_agent/installer/backend.txt
+	$(COMPILE) pyproject.toml --group dev -c pyext/data_agent/installer/backend.txt -o requirements/dev.txt
+	$(COMPILE) pyproject.toml --group bench -o requirements/bench.txt
+
+$(READY): pyproject.toml requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip install -q -p .venv -r requirements/dev.txt
+	$(BIN)/uv pip install -q -p .venv --no-deps -e .
+	touch $@
+
+.venv-bench/ready: $(READY) requirements/bench.txt
+	$(BIN)/uv venv -q --clear -p .venv .venv-bench
+	$(BIN)/uv pip install -q -p .venv-bench -r requirements/bench.txt
+	$(BIN)/uv pip install -q -p .venv-bench --no-deps -e .
+	touch $@
