@@ -1,0 +1,99 @@
+-- Hands every object to its owner. What the installer has just created, and everything internal, first loses
+-- whatever ALTER DEFAULT PRIVILEGES gave it. Grants that administrators made on public objects stay.
+DO $$
+DECLARE
+  object record;
+  grantee oid;
+BEGIN
+  FOR object IN
+    WITH ours AS (SELECT * FROM pg_namespace WHERE nspname IN ('data_agent', 'data_agent_internal'))
+    SELECT 'SCHEMA' AS kind, nspname::text AS name, nspowner AS owner, nspacl AS acl, nspname FROM ours
+    UNION ALL
+    SELECT 'TABLE', c.oid::regclass::text, relowner, relacl, nspname
+    FROM pg_class AS c JOIN ours ON ours.oid = relnamespace WHERE relkind IN ('r', 'p', 'v')
+    UNION ALL
+    SELECT 'SEQUENCE', c.oid::regclass::text, relowner, relacl, nspname
+    FROM pg_class AS c JOIN ours ON ours.oid = relnamespace WHERE relkind = 'S'
+    UNION ALL
+    SELECT 'ROUTINE', p.oid::regprocedure::text, proowner, coalesce(proacl, acldefault('f', proowner)), nspname
+    FROM pg_proc AS p JOIN ours ON ours.oid = pronamespace
+    UNION ALL
+    SELECT 'TYPE', t.oid::regtype::text, typowner, NULL, nspname
+    FROM pg_type AS t JOIN ours ON ours.oid = typnamespace WHERE typtype = 'e'
+  LOOP
+    IF object.owner = data_agent_internal.me() OR object.nspname = 'data_agent_internal' THEN
+      FOR grantee IN SELECT DISTINCT e.grantee FROM aclexplode(object.acl) AS e WHERE e.grantee <> object.owner LOOP
+        EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.name,
+                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END);
+      END LOOP;
+    END IF;
+    IF object.owner = data_agent_internal.me() THEN
+      EXECUTE format('ALTER %s %s OWNER TO %I', object.kind, object.name, CASE
+        WHEN object.name LIKE 'data\_agent.user\_%' THEN 'data_agent_user_views'
+        WHEN object.name LIKE 'data\_agent.dba\_%' THEN 'data_agent_dba_views'
+        ELSE 'data_agent_owner' END);
+    END IF;
+  END LOOP;
+
+  FOR object IN
+    SELECT c.oid::regclass AS name FROM pg_class AS c
+    WHERE relnamespace = 'data_agent_internal'::regnamespace AND relkind IN ('r', 'p')
+      AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'refuse_write')
+  LOOP
+    EXECUTE format($trigger$
+      CREATE TRIGGER refuse_write BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT
+      WHEN (NOT pg_has_role('data_agent_journal', 'USAGE')) EXECUTE FUNCTION data_agent_internal.refuse_write()
+    $trigger$, object.name);
+  END LOOP;
+
+  FOR object IN
+    SELECT c.oid::regclass AS name, relname,
+           string_agg(quote_ident(attname), ', ') FILTER (WHERE col_description(c.oid, attnum) NOT LIKE 'Payload:%') AS plain
+    FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
+    WHERE relnamespace = 'data_agent'::regnamespace AND relkind = 'v' AND relname ~ '^(user|dba)_' GROUP BY 1, 2
+  LOOP
+    IF object.relname LIKE 'user%' THEN
+      EXECUTE format('GRANT SELECT ON %s TO PUBLIC', object.name);
+    ELSE
+      EXECUTE format('GRANT SELECT ON %s TO data_agent_admin WITH GRANT OPTION', object.name);
+      EXECUTE format('GRANT SELECT (%s) ON %s TO data_agent_auditor', object.plain, object.name);
+    END IF;
+  END LOOP;
+END
+$$;
+
+GRANT USAGE ON SCHEMA data_agent TO PUBLIC;
+GRANT USAGE ON SCHEMA data_agent_internal TO data_agent_user, data_agent_journal;
+
+-- The runtime itself refuses what is for administrators, with the remedy.
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA data_agent TO data_agent_user;
+GRANT EXECUTE ON FUNCTION
+  data_agent_internal.python, data_agent_internal.call_for_rows, data_agent_internal.call,
+  data_agent_internal.perform, data_agent_internal.gateway
+TO data_agent_user;
+
+-- A view's functions run with the privileges of whoever reads it.
+GRANT EXECUTE ON FUNCTION
+  data_agent.try_parse_json, data_agent.response_text(text), data_agent.response_text(jsonb),
+  data_agent_internal.me, data_agent_internal.role_name, data_agent_internal.dropped_role_name,
+  data_agent_internal.end_user_of, data_agent_internal.may_use, data_agent_internal.lost_since,
+  data_agent_internal.lost, data_agent_internal.true_state, data_agent_internal.true_error
+TO PUBLIC;
+
+GRANT SELECT ON
+  data_agent_internal.visible_runs, data_agent_internal.visible_tasks, data_agent_internal.visible_steps,
+  data_agent_internal.receipts, data_agent_internal.threads, data_agent_internal.turns,
+  data_agent_internal.definitions, data_agent_internal.grants
+TO data_agent_user_views, data_agent_dba_views;
+GRANT SELECT ON data_agent_internal.changes TO data_agent_dba_views;
+
+GRANT SELECT, INSERT, UPDATE ON
+  data_agent_internal.runs, data_agent_internal.tasks, data_agent_internal.steps, data_agent_internal.threads
+TO data_agent_journal;
+GRANT SELECT ON data_agent_internal.receipts TO data_agent_journal;
+GRANT SELECT, INSERT ON data_agent_internal.turns, data_agent_internal.snapshots, data_agent_internal.known_roles
+TO data_agent_journal;
+GRANT EXECUTE ON FUNCTION
+  data_agent_internal.write_history, data_agent_internal.cancel, data_agent_internal.ancestors,
+  data_agent_internal.remember_roles
+TO data_agent_journal;

@@ -1,0 +1,97 @@
+CREATE OR REPLACE FUNCTION data_agent_internal.me() RETURNS regrole LANGUAGE sql STABLE PARALLEL SAFE
+RETURN to_regrole(quote_ident(current_user));
+
+-- Stored roles that were dropped before a dump, and whose number means nothing in this cluster.
+CREATE OR REPLACE FUNCTION data_agent_internal.is_stale_number(role regrole)
+RETURNS boolean LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  last_seen data_agent_internal.known_roles;
+BEGIN
+  SELECT * INTO last_seen FROM data_agent_internal.known_roles AS known
+  WHERE known.role = is_stale_number.role AND known.number = known.role::oid
+  ORDER BY known.seen DESC LIMIT 1;
+  IF NOT FOUND OR last_seen.name = pg_get_userbyid(role) THEN
+    RETURN false;
+  END IF;
+  RETURN last_seen.cluster <> (pg_control_system()).system_identifier;
+END
+$$;
+
+-- Notes the given roles, and the new name of any that was renamed.
+CREATE OR REPLACE FUNCTION data_agent_internal.remember_roles(roles regrole[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  INSERT INTO data_agent_internal.known_roles (role, number, cluster, name)
+  SELECT r.oid, r.oid, (pg_control_system()).system_identifier, r.rolname
+  FROM pg_roles AS r
+  LEFT JOIN (
+    SELECT DISTINCT ON (role) role, name FROM data_agent_internal.known_roles ORDER BY role, seen DESC
+  ) AS known ON known.role = r.oid
+  WHERE (r.oid = ANY (roles) OR known.role IS NOT NULL) AND known.name IS DISTINCT FROM r.rolname::text;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION data_agent_internal.dropped_role_name(role regrole)
+RETURNS text LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN (SELECT name FROM data_agent_internal.known_roles AS known
+        WHERE known.role = dropped_role_name.role ORDER BY seen DESC LIMIT 1);
+
+-- A regrole prints as a number only once the role is gone: a name that starts with a digit is quoted.
+CREATE OR REPLACE FUNCTION data_agent_internal.role_name(role regrole) RETURNS text LANGUAGE sql STABLE
+RETURN CASE WHEN ascii(role::text) BETWEEN ascii('0') AND ascii('9') THEN data_agent_internal.dropped_role_name(role)
+            ELSE pg_get_userbyid(role)::text COLLATE "default" END;
+
+-- Whom this session acts for as that role: empty without identity settings, NULL when one of them is unset.
+CREATE OR REPLACE FUNCTION data_agent_internal.end_user_of(role regrole)
+RETURNS text LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  setting text;
+  found_value text;
+  found_values text[] := '{}';
+BEGIN
+  IF data_agent_internal.is_stale_number(role) THEN
+    RETURN NULL;
+  END IF;
+  FOREACH setting IN ARRAY coalesce(
+    (SELECT settings FROM data_agent_internal.identity_settings AS i WHERE i.role = end_user_of.role), '{}')
+  LOOP
+    found_value := nullif(current_setting(split_part(setting, '->', 1), true), '');
+    IF setting LIKE '%->%' THEN
+      found_value := nullif(found_value::jsonb #>> (string_to_array(setting, '->'))[2:], '');
+    END IF;
+    IF found_value IS NULL THEN
+      RETURN NULL;
+    END IF;
+    found_values := found_values || found_value;
+  END LOOP;
+  RETURN CASE cardinality(found_values) WHEN 0 THEN '' WHEN 1 THEN found_values[1] ELSE to_json(found_values)::text END;
+END
+$$;
+
+-- Run by every install. After a restore, it moves the stale numbers to a range that no role will reach.
+CREATE OR REPLACE PROCEDURE data_agent_internal.retire_stale_roles()
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  here bigint := (pg_control_system()).system_identifier;
+  first_retired constant oid := 4290000000;
+  stale regrole;
+  retired oid;
+  holder record;
+BEGIN
+  FOR stale IN
+    SELECT DISTINCT role FROM data_agent_internal.known_roles
+    WHERE role::oid < first_retired AND data_agent_internal.is_stale_number(role)
+  LOOP
+    SELECT greatest(max(role::oid::bigint) + 1, first_retired::bigint) INTO retired FROM data_agent_internal.known_roles;
+    FOR holder IN
+      SELECT c.oid::regclass AS relation, a.attname
+      FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = a.attrelid
+      WHERE c.relnamespace = 'data_agent_internal'::regnamespace AND c.relkind = 'r' AND a.atttypid = 'regrole'::regtype
+    LOOP
+      EXECUTE format('UPDATE %s SET %I = $1 WHERE %2$I = $2', holder.relation, holder.attname) USING retired, stale;
+    END LOOP;
+  END LOOP;
+  UPDATE data_agent_internal.known_roles SET cluster = here, number = role WHERE cluster <> here OR number <> role;
+  PERFORM data_agent_internal.remember_roles('{}');
+END
+$$;

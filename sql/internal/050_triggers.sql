@@ -1,0 +1,58 @@
+CREATE OR REPLACE FUNCTION data_agent_internal.refuse_state_change()
+RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RAISE 'run % cannot go from % to %', old.run_id, old.state, new.state USING ERRCODE = 'check_violation';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION data_agent_internal.announce_state()
+RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF old.state IS DISTINCT FROM new.state THEN
+    PERFORM pg_notify('data_agent', json_build_object('run_id', new.run_id, 'state', new.state)::text);
+  END IF;
+  RETURN NULL;
+END
+$$;
+CREATE OR REPLACE TRIGGER announce_state AFTER INSERT OR UPDATE OF state ON data_agent_internal.runs
+FOR EACH ROW EXECUTE FUNCTION data_agent_internal.announce_state();
+
+DO $$
+DECLARE
+  history text;
+  visible text;
+  started_it constant text :=
+    'invoker = data_agent_internal.me() AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))';
+  owns_it constant text :=
+    'owner = data_agent_internal.me() AND (SELECT data_agent_internal.end_user_of(data_agent_internal.me())) IN ('''', end_user)';
+BEGIN
+  FOREACH history IN ARRAY ARRAY['runs', 'tasks', 'steps'] LOOP
+    EXECUTE format($trigger$
+      CREATE OR REPLACE TRIGGER legal_state_change BEFORE UPDATE ON data_agent_internal.%I FOR EACH ROW
+      WHEN (CASE old.state
+        WHEN new.state THEN false
+        WHEN 'RUNNING' THEN new.state = 'RESUMING'
+        WHEN 'WAITING_FOR_HUMAN' THEN new.state IN ('RUNNING', 'SUCCEEDED')
+        WHEN 'RESUMING' THEN false
+        ELSE true END)
+      EXECUTE FUNCTION data_agent_internal.refuse_state_change()$trigger$, history);
+
+    visible := format('data_agent_internal.%I', 'visible_' || history);
+    EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', visible);
+    EXECUTE format('DROP POLICY IF EXISTS everything ON %s', visible);
+    EXECUTE format('CREATE POLICY everything ON %s FOR SELECT TO data_agent_dba_views USING (true)', visible);
+    EXECUTE format('DROP POLICY IF EXISTS own_rows ON %s', visible);
+    EXECUTE format('CREATE POLICY own_rows ON %s FOR SELECT TO data_agent_user_views USING (%s OR %s)',
+                   visible, started_it, owns_it);
+  END LOOP;
+END
+$$;
+
+-- Grants do not stop pg_write_all_data, so grants.sql puts this on every table.
+CREATE OR REPLACE FUNCTION data_agent_internal.refuse_write()
+RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RAISE 'permission denied for table %', tg_table_name USING ERRCODE = 'insufficient_privilege',
+    HINT = 'Definitions and history change only through the functions in schema data_agent.';
+END
+$$;

@@ -1,0 +1,40 @@
+-- Makes dba_<name> and user_<name> from one list of columns, each [name, expression, comment].
+--   [name]  is left out of the user_ view;
+--   name*   is a payload: the user_ view shows it only where shows_payload holds, and auditors may not read it.
+-- A view whose user_filter is its only protection gets a security barrier; the others rest on row security.
+CREATE OR REPLACE PROCEDURE pg_temp.publish(
+  name text, purpose text, source text, columns text[],
+  shows_payload text DEFAULT
+    'invoker = data_agent_internal.me() AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))',
+  user_filter text DEFAULT 'true', barrier boolean DEFAULT false, audiences text[] DEFAULT '{dba,user}'
+) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  audience text;
+  view_name text;
+  spec text[];
+  column_name text;
+  payload boolean;
+  selected text[];
+  comments text[];
+BEGIN
+  FOREACH audience IN ARRAY audiences LOOP
+    view_name := format('data_agent.%I', audience || '_' || name);
+    selected := '{}';
+    comments := ARRAY[format('COMMENT ON VIEW %s IS %L', view_name, purpose)];
+    FOREACH spec SLICE 1 IN ARRAY columns LOOP
+      CONTINUE WHEN audience = 'user' AND spec[1] LIKE '[%';
+      column_name := btrim(spec[1], '[]*');
+      payload := spec[1] LIKE '%*';
+      selected := selected || format(
+        CASE WHEN payload AND audience = 'user' THEN 'CASE WHEN %3$s THEN %1$s END AS %2$I' ELSE '%s AS %I' END,
+        spec[2], column_name, shows_payload);
+      comments := comments || format('COMMENT ON COLUMN %s.%I IS %L', view_name, column_name,
+                                     CASE WHEN payload THEN 'Payload: ' ELSE '' END || spec[3]);
+    END LOOP;
+    EXECUTE format('CREATE OR REPLACE VIEW %s WITH (security_barrier = %s) AS SELECT %s FROM %s AND (%s)',
+                   view_name, (barrier AND audience = 'user')::text, array_to_string(selected, ', '), source,
+                   CASE audience WHEN 'user' THEN user_filter ELSE 'true' END);
+    EXECUTE array_to_string(comments, ';');
+  END LOOP;
+END
+$$;
