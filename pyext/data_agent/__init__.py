@@ -1,0 +1,1 @@
+"""AI data agents that run inside PostgreSQL."""

@@ -1,0 +1,77 @@
+"""create_<kind>, drop_<kind>, grants, set_enabled and describe."""
+
+from ..backend import spi
+from ..backend.caller import Caller
+from ..backend.gateway import privileged
+from ..definitions import creation, store
+from ..definitions.store import Definition
+from ..entry import entry
+from ..errors import AgentError, Code
+
+
+def _owned(caller: Caller, kind: str, name: str) -> Definition:
+    definition = store.require(caller, creation.known_kind(kind), name)
+    store.require_owner(caller, definition)
+    return definition
+
+
+@entry("kind", "name", "spec")
+def create(caller: Caller, kind: str, name: str, spec: str, replace: str | None) -> None:
+    creation.create(caller, creation.known_kind(kind), name, spec, replace == "true")
+
+
+@entry("kind", "name")
+@privileged
+def drop(caller: Caller, kind: str, name: str, if_exists: str | None) -> None:
+    if if_exists == "true" and not store.find(caller, kind, name):
+        return
+    definition = _owned(caller, kind, name)
+    creation.refuse_builtin(definition)
+    if definition.kind != kind:
+        raise AgentError(Code.INVALID, f"{definition} is of another kind", f"Use drop_{definition.kind}.")
+    if users := store.users_of(definition):
+        message = f"{definition} is used by {', '.join(map(str, users))}"
+        raise AgentError(Code.IN_USE, message, "Drop those first, or replace them so that they do without it.")
+    if dropped := getattr(creation.module_of(kind), "dropped", None):
+        dropped(definition)
+    spi.query("DELETE FROM data_agent_internal.definitions WHERE id = $1::uuid", definition.id)
+    store.record(caller, "drop", kind, definition.full_name)
+
+
+def _change_grant(caller: Caller, kind: str, name: str, role: str, action: str, sql: str) -> None:
+    definition = _owned(caller, kind, name)
+    spi.query(sql, definition.id, None if role.strip().lower() == "public" else store.find_role(role))
+    store.record(caller, action, definition.kind, definition.full_name, role)
+
+
+@entry("kind", "name", "role")
+@privileged
+def grant_usage(caller: Caller, kind: str, name: str, role: str) -> None:
+    sql = "INSERT INTO data_agent_internal.grants VALUES ($1::uuid, $2::oid) ON CONFLICT DO NOTHING"
+    _change_grant(caller, kind, name, role, "grant", sql)
+
+
+@entry("kind", "name", "role")
+@privileged
+def revoke_usage(caller: Caller, kind: str, name: str, role: str) -> None:
+    sql = (
+        "DELETE FROM data_agent_internal.grants WHERE definition_id = $1::uuid AND grantee IS NOT DISTINCT FROM $2::oid"
+    )
+    _change_grant(caller, kind, name, role, "revoke", sql)
+
+
+@entry("kind", "name", "enabled")
+@privileged
+def set_enabled(caller: Caller, kind: str, name: str, enabled: str) -> None:
+    definition = _owned(caller, kind, name)
+    sql = "UPDATE data_agent_internal.definitions SET enabled = $2::boolean WHERE id = $1::uuid"
+    spi.query(sql, definition.id, enabled)
+    store.record(caller, "enable" if enabled == "true" else "disable", definition.kind, definition.full_name)
+
+
+@entry("kind", "name")
+@privileged
+def describe(caller: Caller, kind: str, name: str) -> str:
+    definition = store.require(caller, creation.known_kind(kind), name)
+    sql = spi.statement(store.__file__, "describe")
+    return str(spi.value(sql, definition.id, definition.full_name, store.owns(caller, definition)))

@@ -1,0 +1,78 @@
+"""Running, resuming and cancelling."""
+
+from .. import jsontext
+from ..backend import loop
+from ..backend.caller import Caller
+from ..backend.gateway import privileged
+from ..definitions import blueprint
+from ..definitions import store as definitions
+from ..definitions.agent import DEFAULT_SECONDS
+from ..engine import calls, request, response, runner
+from ..engine.cast import Cast
+from ..engine.request import Params, Request
+from ..entry import as_agent_error, entry
+from ..errors import AgentError, Code
+from ..journal import connection, store
+from ..jsontext import Json
+from ..tools.base import Invocation
+
+
+def _respond(caller: Caller, kind: str, name: str, asked: Request) -> Json:
+    return loop.run(runner.respond(Cast(caller, blueprint.load(caller, kind, name)), asked))
+
+
+@entry("agent_name", "request_body")
+def run(caller: Caller, name: str, body: str, create_thread: str | None) -> str:
+    return jsontext.dumps(_respond(caller, "agent", name, request.decode(body, create_thread == "true")))
+
+
+@entry()
+def try_run(caller: Caller, name: str | None, body: str | None, create_thread: str | None) -> str:
+    try:
+        if name is None or body is None:
+            raise AgentError(Code.INVALID, f"{'request_body' if name else 'agent_name'} is NULL", "Pass a value.")
+        return run(caller, name, body, create_thread)
+    except Exception as error:
+        return jsontext.dumps(as_agent_error(error).as_json())
+
+
+@entry("agent_name", "question")
+def ask(caller: Caller, name: str, question: str, thread_id: str | None) -> str:
+    asked = Request(request.of_text(question), thread_id=int(thread_id or 0))
+    return response.text_of(_respond(caller, "agent", name, asked))
+
+
+@entry("team_name")
+def run_team(caller: Caller, name: str, prompt: str | None, params_text: str | None) -> str:
+    given = request.team_params(params_text)
+    params = Params(variables=given.variables, client_metadata=given.client_metadata)
+    asked = Request(request.of_text(prompt, given.approve), thread_id=given.conversation_id, params=params)
+    return response.text_of(_respond(caller, "team", name, asked))
+
+
+@entry("team_name")
+def get_team_state(caller: Caller, name: str, params_text: str | None) -> str | None:
+    team = privileged(definitions.require)(caller, "team", name)
+    conversation = str(request.team_params(params_text).conversation_id or "") or None
+    return connection.use(caller, store.latest_state, team.schema_name, team.name, conversation)
+
+
+@entry("run_id")
+def resume_run(caller: Caller, run_id: str, answer: str | None, approve: str | None) -> str:
+    said = request.of_text(answer, None if approve is None else approve == "true")
+    return jsontext.dumps(loop.run(runner.resume(caller, run_id, said)))
+
+
+@entry("run_id")
+def cancel_run(caller: Caller, run_id: str) -> None:
+    connection.use(caller, store.cancel, run_id)
+
+
+@entry("agent_name", "tool_name", "input")
+def run_tool(caller: Caller, name: str, tool_name: str, input_text: str) -> str:
+    tool = Cast(caller, blueprint.load(caller, "agent", name)).tool(tool_name, "tool_name")
+    arguments = jsontext.parse(input_text, "input")
+    if not isinstance(arguments, dict):
+        raise AgentError(Code.INVALID, "input must be a JSON object", 'Pass the arguments as {"name": value}.')
+    tool.check_arguments(arguments)
+    return jsontext.dumps(loop.run(calls.invoke(tool, arguments, Invocation(DEFAULT_SECONDS))))

@@ -1,0 +1,80 @@
+"""create_thread, thread_messages and drop_thread."""
+
+from .. import jsontext
+from ..backend.caller import Caller
+from ..engine import response
+from ..entry import entry
+from ..errors import AgentError, Code
+from ..journal import connection, store, writer
+from ..journal.connection import Session
+from ..journal.rows import State, ThreadRow, new_message_id
+from ..journal.store import StoredTurn
+from ..jsontext import Json
+
+LARGEST_PAGE = 10_000
+
+
+@entry()
+def create(caller: Caller) -> str:
+    return str(connection.use(caller, _create))
+
+
+async def _create(session: Session, caller: Caller) -> int:
+    thread = ThreadRow(thread_id=new_message_id(), invoker=str(caller.role), end_user=caller.end_user)
+    await store.remember(session, caller, set())
+    await writer.save(session, [thread])
+    return thread.thread_id
+
+
+@entry("thread_id")
+def drop(caller: Caller, thread_id: str) -> None:
+    connection.use(caller, store.drop_thread, int(thread_id))
+
+
+@entry("thread_id", "page_size")
+def messages(caller: Caller, thread_id: str, page_size: str, last_id: str | None) -> str:
+    if not 1 <= int(page_size) <= LARGEST_PAGE:
+        raise AgentError(Code.INVALID, f"page_size must be from 1 to {LARGEST_PAGE:,}", "Page with last_message_id.")
+    return jsontext.dumps(
+        connection.use(caller, _page, int(thread_id), int(page_size), int(last_id) if last_id else None)
+    )
+
+
+async def _page(session: Session, caller: Caller, thread_id: int, size: int, last_id: int | None) -> Json:
+    head = await store.find_turn(session, caller, thread_id, 0)
+    turns = await store.turns_before(session, thread_id, last_id, size // 2 + 2)
+    listed = [message for turn in turns for message in _both_messages(turn)]
+    ids = [message["message_id"] for message in listed]
+    if last_id and last_id not in ids:
+        raise AgentError(Code.INVALID, f"message {last_id} is not in this thread", "Pass the last id of a page.")
+    start = ids.index(last_id) + 1 if last_id else 0
+    metadata = {
+        "thread_id": thread_id,
+        "created_on": head.created,
+        "message_count": await store.count_messages(session, thread_id),
+    }
+    return {"metadata": metadata, "messages": listed[start : start + size]}
+
+
+def _both_messages(turn: StoredTurn) -> list[Json]:
+    is_last = turn.turn == turn.run_turn
+    status = {State.SUCCEEDED: "completed", State.RESUMING: "running"}.get(turn.state, turn.state.lower())
+    said = next((step.input for step in turn.steps if step.kind in ("user", "answer")), None)
+    both = {"run_id": turn.run_id, "created_on": turn.created}
+    return [
+        {
+            "message_id": turn.assistant_message_id,
+            "parent_id": turn.user_message_id,
+            "role": "assistant",
+            "content": response.content(turn.steps, turn.turn, is_last and turn.state == State.SUCCEEDED),
+            "status": status if is_last else "waiting_for_human",
+        }
+        | both,
+        {
+            "message_id": turn.user_message_id,
+            "parent_id": turn.parent_message_id,
+            "role": "user",
+            "content": [{"type": "text", "text": said or ""}],
+        }
+        | both,
+    ]

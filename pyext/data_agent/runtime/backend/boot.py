@@ -1,0 +1,45 @@
+"""Loads the runtime into a backend. The SQL function runs this file by path, before anything is importable."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+# pglast exports the server's own symbol names (palloc, raw_parser), and the other two bundle their own OpenSSL.
+# Loaded plainly they bind to the server's copies, and the first parse then crashes the whole cluster.
+NATIVE = ("pglast.parser", "pycurl", "psycopg", "msgspec")
+
+
+def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
+    root = Path("data_agent").absolute()  # A backend's working directory is the data directory.
+    libraries = root / f"{wheels}-{sys.implementation.cache_tag}"
+    if not libraries.is_dir():
+        raise FileNotFoundError(f"it has no libraries for Python {sys.version.split()[0]}")
+    if shared.setdefault("data_agent.wheels", wheels) != wheels:
+        raise ImportError("this connection holds the libraries of an earlier installation")
+    if previous := shared.pop("data_agent.folder", None):
+        _unload(str(root / previous))
+    sys.path[:0] = [folder for folder in (str(root / runtime), str(libraries)) if folder not in sys.path]
+    importlib.invalidate_caches()
+
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(flags | os.RTLD_DEEPBIND)
+    try:
+        for module in NATIVE:
+            importlib.import_module(module)
+    finally:
+        sys.setdlopenflags(flags)
+
+    importlib.import_module("data_agent.runtime.backend.server").kept = shared  # type: ignore[attr-defined]
+    shared["data_agent.gateway"] = importlib.import_module("data_agent.runtime.backend.gateway").serve
+    shared["data_agent.call"] = importlib.import_module("data_agent.runtime.entry").call
+    shared["data_agent.folder"] = runtime
+
+
+def _unload(folder: str) -> None:
+    sys.path.remove(folder)
+    if journal := sys.modules.get("data_agent.runtime.journal.connection"):
+        journal.close()
+    for name in [name for name in sys.modules if name.partition(".")[0] == "data_agent"]:
+        del sys.modules[name]

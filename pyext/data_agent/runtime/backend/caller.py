@@ -1,0 +1,76 @@
+"""Who is calling, read afresh for each call because poolers hand one backend to many roles."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from .. import names
+from ..errors import AgentError, Code
+from . import spi
+
+_IDENTIFY = """
+SELECT current_user AS name, data_agent_internal.me()::oid AS role,
+       data_agent_internal.end_user_of(data_agent_internal.me()) AS end_user,
+       pg_has_role('data_agent_admin', 'USAGE') AS is_admin, current_database() AS database,
+       pg_is_in_recovery() AS on_standby, current_setting('transaction_read_only')::boolean AS is_read_only,
+       to_char(now(), 'YYYY-MM-DD') AS today
+"""
+
+# Pins how text is parsed and how values print. Plain ISO keeps the caller's order for reading dates.
+_ENTER_SANDBOX = """
+SELECT set_config('transaction_read_only', 'on', true), set_config('standard_conforming_strings', 'on', true),
+       set_config('DateStyle', 'ISO', true), set_config('IntervalStyle', 'postgres', true),
+       set_config('extra_float_digits', '1', true), set_config('bytea_output', 'hex', true),
+       set_config('search_path', $1, true)
+"""
+_SET_PATH = "SELECT pg_catalog.set_config('search_path', $1, true)"
+
+
+class Caller(Struct):
+    name: str
+    role: int
+    end_user: str
+    is_admin: bool
+    database: str
+    on_standby: bool
+    is_read_only: bool
+    today: str
+    schemas: list[str]
+
+    @property
+    def search_path(self) -> str:
+        return ", ".join([*map(names.quote, self.schemas), "pg_temp"])
+
+    def require_admin(self, action: str) -> None:
+        if not self.is_admin:
+            hint = f"Ask an administrator, or for GRANT data_agent_admin TO {names.display(self.name)}."
+            raise AgentError(Code.FORBIDDEN, f"only administrators may {action}", hint)
+
+    @contextmanager
+    def reading(self, seconds: float) -> Iterator[None]:
+        """For SQL that we did not write: read-only, timed, on the caller's search path, always rolled back."""
+        with spi.subtransaction(keep=False):
+            spi.query(_ENTER_SANDBOX, self.search_path)
+            with spi.time_limit(seconds):
+                yield
+
+    @contextmanager
+    def writing(self, seconds: float) -> Iterator[None]:
+        """Like `reading`, but its changes stay unless it fails."""
+        with spi.subtransaction(keep=True):
+            spi.query(_SET_PATH, self.search_path)
+            with spi.time_limit(seconds):
+                yield
+            spi.query(_SET_PATH, "pg_catalog, pg_temp")
+
+
+def identify(schemas: list[str]) -> Caller:
+    row = spi.query(_IDENTIFY)[0]
+    if row["end_user"] is None:
+        raise AgentError(
+            Code.FORBIDDEN,
+            f'role "{row["name"]}" acts for end users, but one of its identity settings is unset or empty',
+            "Set each setting that set_identity_settings named for the role, in the same transaction as the call.",
+        )
+    return Caller(**row, schemas=[schema for schema in schemas if not schema.startswith("pg_temp_")])

@@ -1,0 +1,131 @@
+"""An agent, from Snowflake's specification or Oracle's attributes."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from ..errors import choose_from
+from ..jsontext import Json
+from ..shapes import Strict
+from ..tools import families
+from . import tool
+from .draft import Draft, Spec
+from .tool import Declared
+
+DEFAULT_SECONDS = 300
+DEFAULT_STEPS = 20
+
+
+class Budget(Strict):
+    seconds: Annotated[float, Meta(ge=0.01, le=604_800)] | None = None
+    tokens: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+    steps: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+
+
+class Agent(Struct):
+    model: str | None  # An id; None for the default.
+    instructions: list[str]
+    sample_questions: list[str]
+    budget: Budget
+    tools: list[Declared | str]  # A stored tool is its id.
+    enable_human_tool: bool | None
+    output_schema: Json | None
+
+
+class _Sample(Strict):
+    question: str
+    answer: str = ""
+
+
+class _Instructions(Strict):
+    system: str = ""
+    orchestration: str = ""
+    response: str = ""
+    sample_questions: list[_Sample | str] = []
+
+
+class _Models(Strict):
+    orchestration: str = ""
+
+
+class _Orchestration(Strict):
+    budget: Budget = field(default_factory=Budget)
+
+
+class _ToolSpec(Strict):
+    type: str
+    name: str
+    description: str = ""
+    input_schema: dict[str, Any] | None = None
+
+
+class _Tool(Strict):
+    tool_spec: _ToolSpec
+
+
+class _AgentSpec(Spec, kw_only=True):
+    models: _Models = field(default_factory=_Models)
+    instructions: _Instructions | str = ""
+    orchestration: _Orchestration = field(default_factory=_Orchestration)
+    tools: list[_Tool | str] = []
+    tool_resources: dict[str, dict[str, Any] | None] = {}
+    enable_human_tool: bool | None = None
+    output_schema: dict[str, Any] | None = None
+    comment: str = ""
+    profile: Any = None
+    profile_name: str = ""
+    role: str = ""
+
+
+def check(document: Json, draft: Draft) -> Agent:
+    spec = draft.problems.read(document, _AgentSpec)
+    said = _Instructions(system=spec.instructions) if isinstance(spec.instructions, str) else spec.instructions
+    budget = spec.orchestration.budget
+    agent = Agent(
+        model=None,
+        instructions=[text.strip() for text in (spec.role, said.system, said.orchestration, said.response) if text],
+        sample_questions=[each if isinstance(each, str) else each.question for each in said.sample_questions],
+        budget=Budget(
+            seconds=budget.seconds or DEFAULT_SECONDS, tokens=budget.tokens, steps=budget.steps or DEFAULT_STEPS
+        ),
+        tools=_tools(spec, draft),
+        enable_human_tool=spec.enable_human_tool,
+        output_schema=spec.output_schema,
+    )
+    model = spec.models.orchestration or spec.profile_name
+    if spec.profile_name and model != spec.profile_name:
+        draft.problems.add("profile_name", "names another model than models.orchestration; keep one")
+    if model.lower() not in ("", "auto"):
+        with draft.problems.at("models.orchestration" if spec.models.orchestration else "profile_name"):
+            agent.model = draft.refer("model", model).id
+    if spec.output_schema is not None:
+        from .. import validation
+
+        with draft.problems.at("output_schema"):
+            validation.check_schema(spec.output_schema)
+    return agent
+
+
+def _tools(spec: _AgentSpec, draft: Draft) -> list[Declared | str]:
+    tools: list[Declared | str] = []
+    tool_names, inline = [], set()
+    for place, entry in enumerate(spec.tools):
+        with draft.problems.at(f"tools[{place}]"):
+            if isinstance(entry, str):
+                stored = draft.refer("tool", entry)
+                tools.append(stored.id)
+                tool_names.append(stored.name)
+                continue
+            given = entry.tool_spec
+            inline.add(given.name)
+            tool_names.append(given.name)
+            if not 0 < len(given.name.strip()) <= 200:
+                draft.problems.add(f"tools[{place}].tool_spec.name", "must have 1 to 200 characters")
+            draft.problems.read(given.type, families.ToolType, f"tools[{place}].tool_spec.type")  # type: ignore[arg-type]
+            declared = Declared(given.name, given.type, given.description, given.input_schema)
+            families.check(declared, spec.tool_resources.get(given.name), draft, f"tool_resources.{given.name}")
+            tools.append(declared)
+    tool.check_names(tool_names, draft, "tools")
+    for name in spec.tool_resources.keys() - inline:
+        draft.problems.add(f"tool_resources.{name}", f"no tool has this name; {choose_from(name, inline)}")
+    return tools

@@ -1,0 +1,178 @@
+"""From a request to a response: starts or resumes a run, executes its tasks, and records how it ended."""
+
+import asyncio
+from contextlib import suppress
+
+from .. import entry, jsontext
+from ..backend import loop
+from ..backend.caller import Caller
+from ..errors import AgentError, Code, Interrupted
+from ..journal import connection, store, writer
+from ..journal.connection import Session
+from ..journal.rows import RunRow, State, new_message_id, new_run_id
+from ..jsontext import Json
+from ..models.messages import Reply
+from . import response, resuming, transcript
+from .budget import Allowances
+from .cast import Cast
+from .request import Request, Said
+from .run import Paused, Run
+from .task import TaskLoop
+
+
+async def respond(cast: Cast, request: Request) -> Json:
+    return response_of(await execute(cast, request))
+
+
+async def execute(cast: Cast, request: Request) -> Run:
+    """The run, once it has succeeded or paused."""
+    session = await connection.session(cast.caller)
+    parent = 0
+    if request.thread_id:
+        head = await store.find_turn(session, cast.caller, request.thread_id, request.parent_message_id)
+        if head.turn:
+            parent = head.turn.assistant_message_id
+            if head.state == State.WAITING and head.turn.turn == head.run_turn:
+                root = cast.blueprint.root.id
+                run = await resuming.load(session, cast.caller, head.turn.run_id, request.said, head.turn.turn, root)
+                run.warnings += request.warnings
+                return await _drive(run)
+            if not request.said.is_only_text:
+                raise resuming.not_waiting(head.turn.run_id)
+            if head.state in (State.RUNNING, State.RESUMING):
+                message = f"run {head.turn.run_id} is still answering in this thread"
+                raise AgentError(Code.WRONG_STATE, message, "Wait for it to end, or call cancel_run.")
+    return await _drive(await _new_run(session, cast, request, parent))
+
+
+async def resume(caller: Caller, run_id: str, said: Said) -> Json:
+    session = await connection.session(caller)
+    return response_of(await _drive(await resuming.load(session, caller, run_id, said, None, None)))
+
+
+async def _new_run(session: Session, cast: Cast, request: Request, parent: int) -> Run:
+    caller, root, said, params = cast.caller, cast.blueprint.root, request.said, request.params
+    called = {call.id for message in request.earlier if isinstance(message, Reply) for call in message.calls}
+    if (
+        said.decisions
+        or said.approve is not None
+        or not called.issuperset(said.results)
+        or (cast.is_team and said.results)
+    ):
+        hint = "Send it with the thread_id and the assistant_message_id of the response that paused, or use resume_run."
+        raise AgentError(Code.WRONG_STATE, "no run waits for this decision or tool result", hint)
+    cast.check(params)
+    params.conversation_id = str(request.thread_id or new_message_id())
+    row = RunRow(
+        run_id=new_run_id(),
+        invoker=str(caller.role),
+        end_user=caller.end_user,
+        owner=str(root.owner),
+        kind=root.kind,
+        team_schema=root.schema_name,
+        team_name=root.name,
+        definition_hash=cast.blueprint.digest,
+        conversation_id=params.conversation_id,
+        params=jsontext.dumps(params),
+        journal=session.name,
+    )
+    run = Run(cast, session, row, params, said)
+    run.warnings += request.warnings
+    run.history = [*request.earlier, *said.results.values()]
+    if parent:
+        run.history = await transcript.of_thread(session, parent, cast.largest_window * transcript.BYTES_PER_TOKEN)
+    run.add_step("user" if said.text else "answer", input=said.text or jsontext.dumps(said))
+    if request.thread_id:
+        run.add_turn(request.thread_id, parent)
+    elif request.create_thread:
+        run.start_thread()
+    owners = {part.owner for part in cast.blueprint.parts.values()}
+    await store.remember(session, caller, owners, cast.blueprint.digest, cast.blueprint.snapshot)
+    return run
+
+
+async def _drive(run: Run) -> Run:
+    row, session = run.row, run.session
+    if row.state == State.WAITING:
+        await _claim(run)
+    session.live_runs.add(row.run_id)
+    writer.cancel_handlers[row.run_id] = run.request_stop
+    try:
+        try:
+            if row.state == State.WAITING:
+                await resuming.accept(run)
+            await _do_tasks(run)
+        except Paused:
+            run.pause()
+            await run.save()  # A cancel_run that came just before would otherwise leave it waiting.
+        else:
+            row.end(State.SUCCEEDED)
+            await run.write()
+    except BaseException as cause:
+        await _record_failure(run, cause)
+    finally:
+        writer.cancel_handlers.pop(row.run_id, None)
+    return run
+
+
+async def _claim(run: Run) -> None:
+    run.expect_until(min(run.allowance.deadline, loop.event_loop.time() + 60))
+    # If this wait is cancelled, the session closes, so a claim that did commit reads as lost and not as alive.
+    if not await store.claim(run.session, run.row):
+        raise resuming.not_waiting(run.row.run_id)
+
+
+async def _do_tasks(run: Run) -> None:
+    within = Allowances(run.allowance)
+    for order, assignment in enumerate([run.cast.supervisor] if run.cast.supervisor else run.cast.workers):
+        if order >= len(run.tasks):
+            await TaskLoop.start(run, assignment, within).complete()
+        elif run.tasks[order].state != State.SUCCEEDED:
+            await TaskLoop(run, assignment, run.tasks[order], within).complete()
+
+
+async def _record_failure(run: Run, cause: BaseException) -> None:
+    """Always raises."""
+    if isinstance(cause, Interrupted):
+        loop.interrupt(cause)
+    stopping = isinstance(cause, asyncio.CancelledError | Interrupted)
+    error = entry.as_agent_error(loop.stop_reason or cause if stopping else cause)
+    error.run_id = error.run_id or run.row.run_id
+    if run.row.end_date or (stopping and run.row.state == State.WAITING):
+        written = writer.save(run.session, [])  # Its last write is on its way.
+    else:
+        run.fail(error)
+        written = run.write()
+    with suppress(AgentError):  # The journal has closed, so the run reads as FAILED anyway.
+        try:
+            await asyncio.shield(written)
+        except asyncio.CancelledError:
+            stopping = True
+            await written
+    if stopping:
+        raise asyncio.CancelledError
+    raise error from None
+
+
+def final_reply(run: Run) -> Reply:
+    task = run.tasks[0 if run.cast.supervisor else -1]
+    return transcript.reply_of(run.steps[task.result_step or 0])
+
+
+def response_of(run: Run) -> Json:
+    row, turn = run.row, run.turn_row
+    is_answered = row.state == State.SUCCEEDED
+    metadata = {"run_id": row.run_id, "usage": response.usage(run.steps, row.turn)}
+    if turn:
+        metadata |= {key: getattr(turn, key) for key in ("thread_id", "user_message_id", "assistant_message_id")}
+    result = {
+        "role": "assistant",
+        "content": response.content(run.steps, row.turn, is_answered),
+        "status": "completed" if is_answered else "waiting_for_human",
+        "metadata": metadata,
+    }
+    if is_answered and run.cast.everyone[-1].agent.output_schema is not None:
+        result["output"] = final_reply(run).output
+    if run.warnings:
+        result["warnings"] = [{"message": warning} for warning in run.warnings]
+    return result

@@ -1,0 +1,152 @@
+"""Stored steps as the conversation that a model reads."""
+
+from collections.abc import Collection, Iterable
+
+import msgspec
+from msgspec import Struct
+
+from .. import jsontext
+from ..errors import AgentError, Code
+from ..journal import receipts, store
+from ..journal.connection import Session
+from ..journal.rows import State, Step
+from ..journal.store import StoredTurn
+from ..models import builtin
+from ..models.messages import Message, Prompt, Reply, Result, result_text
+
+# Low for English and about right for JSON and other scripts, so that an estimate errs towards fitting.
+BYTES_PER_TOKEN = 3
+TURNS_PER_PAGE = 250
+REPLIES = ("model", "builtin")
+_UNDONE = "This call's changes were rolled back or are not committed."
+_NO_RESULT = {"error": "The run stopped before this call returned. It may not have been made."}
+
+
+class _Stored(Struct, omit_defaults=True):
+    prompt: Prompt | None = None
+    reply: Reply | None = None
+    result: Result | None = None
+
+
+_reply_decoder = msgspec.json.Decoder(Reply, float_hook=jsontext.exact_number)
+_context_decoder = msgspec.json.Decoder(list[_Stored], float_hook=jsontext.exact_number)
+
+
+def reply_of(step: Step) -> Reply:
+    return _reply_decoder.decode(step.output or "{}")
+
+
+def result_of(step: Step) -> Result:
+    output = jsontext.loads(step.output or "{}")
+    return Result(step.call_id or "", step.name or "", output.get("status") == "success", output.get("result"))
+
+
+def as_context(messages: list[Message]) -> str:
+    return jsontext.dumps([{type(message).__name__.lower(): message} for message in messages])
+
+
+def context_of(steps: Iterable[Step]) -> list[Message]:
+    stored = [each for step in steps if step.kind == "context" for each in _context_decoder.decode(step.input or "[]")]
+    return [message for each in stored if (message := each.prompt or each.reply or each.result)]
+
+
+def of_steps(steps: Iterable[Step], undone: Collection[tuple[str, int]] = ()) -> list[Message]:
+    messages: list[Message] = []
+    for step in steps:
+        if step.kind in ("user", "prompt"):
+            messages.append(Prompt(step.input or "", is_note=step.kind == "prompt" and bool(messages)))
+        elif step.kind in REPLIES and step.state == State.SUCCEEDED:
+            messages.append(reply_of(step))
+        elif step.kind == "tool" and step.output:
+            messages.append(result := result_of(step))
+            if (step.run_id, step.position) in undone:
+                result.value = {"note": _UNDONE, "was": result.value}
+    return messages
+
+
+def _of_turn(turn: StoredTurn, undone: Collection[tuple[str, int]]) -> list[Message]:
+    steps = [step for step in turn.steps if (step.end_turn if step.kind == "tool" else step.turn) == turn.turn]
+    if turn.kind == "agent":
+        return context_of(steps) + of_steps(steps, undone)
+    # Each of a team's tasks has a conversation of its own. The thread holds what the person said and saw.
+    messages = context_of(steps) + [Prompt(step.input or "") for step in steps if step.kind in ("user", "answer")]
+    if turn.state == State.SUCCEEDED and turn.turn == turn.run_turn:
+        messages.append(Reply(text=reply_of([step for step in steps if step.kind in REPLIES][-1]).text))
+    else:
+        asked = [step.input or "" for step in turn.steps if step.waits_for and step.turn == turn.turn]
+        messages.append(Reply(text="\n".join(asked) or "(The run did not finish.)"))
+    messages += (
+        Prompt(f"{step.name}: {_UNDONE}", is_note=True) for step in steps if (step.run_id, step.position) in undone
+    )
+    return messages
+
+
+async def of_thread(session: Session, message_id: int, most_bytes: int) -> list[Message]:
+    """The path to that message. Older turns that no context window would hold stay unread."""
+    pages: list[list[Message]] = []
+    while message_id and most_bytes > 0:
+        turns = await store.ancestors(session, message_id, TURNS_PER_PAGE)
+        undone = await receipts.undone(session, [step for turn in turns for step in turn.steps])
+        pages.append([message for turn in reversed(turns) for message in _of_turn(turn, undone)])
+        message_id = turns[-1].parent_message_id if len(turns) == TURNS_PER_PAGE else 0
+        most_bytes -= sum(map(_size, pages[-1])) if message_id else 0
+    return [message for page in reversed(pages) for message in page]
+
+
+def _size(message: Message) -> int:
+    if isinstance(message, Result):
+        return len(result_text(message).encode()) + 40
+    return len(jsontext.encode(message)) + 20
+
+
+def _paired(messages: list[Message]) -> list[list[Message]]:
+    """Splits at each of the person's prompts. Every call is followed by one result, in the order of the calls."""
+    turns: list[list[Message]] = []
+    for place, message in enumerate(messages):
+        if not turns or (isinstance(message, Prompt) and not message.is_note):
+            turns.append([])
+        if isinstance(message, Prompt):
+            turns[-1].append(message)
+        elif isinstance(message, Reply) and (message.calls or message.text.strip()):
+            results = {}
+            while place + 1 < len(messages) and isinstance(result := messages[place := place + 1], Result):
+                results[result.call_id] = result
+            answers = [results.get(call.id) or Result(call.id, call.name, False, _NO_RESULT) for call in message.calls]
+            if message.source == builtin.SOURCE and message.calls:
+                # Servers that sign their own calls refuse one that they did not make, so it goes as text.
+                turns[-1] += (
+                    Prompt(f"{call.name} was called for you with {jsontext.dumps(call.arguments)}. "
+                           f"Its result: {result_text(answer)}", is_note=True)
+                    for call, answer in zip(message.calls, answers, strict=True)
+                )  # fmt: skip
+            else:
+                turns[-1] += [message, *answers]
+    return turns
+
+
+def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool]:
+    """What fits in so many bytes, and whether anything was left out. A call never loses its result."""
+    turns = _paired(messages)
+    sizes = [sum(map(_size, turn)) for turn in turns]
+    excess = sum(sizes) - room
+    first = 0
+    if excess > 0:
+        # In whole quarters of the room, so that the prefix stays the same, and cached, for many turns.
+        quarter = max(1, room // 4)
+        to_drop = -(-excess // quarter) * quarter
+        while first < len(turns) - 1 and to_drop > 0:
+            to_drop -= sizes[first]
+            excess -= sizes[first]
+            first += 1
+    kept = [message for turn in turns[first:] for message in turn]
+    trimmed = first > 0 or excess > 0
+    for place, message in enumerate(kept):
+        if excess > 0 and isinstance(message, Result):
+            text = result_text(message)
+            start = text[: max(0, len(text) - excess - 200) // 2]
+            kept[place] = Result(message.call_id, message.name, message.ok, {"truncated": True, "start": start})
+            excess -= _size(message) - _size(kept[place])
+    if excess > 0:
+        hint = "Shorten the message or the agent's instructions, or raise the model's context_window."
+        raise AgentError(Code.TOO_LARGE, "the prompt does not fit in the model's context window", hint)
+    return kept, trimmed

@@ -1,0 +1,80 @@
+"""The errors that users see, by SQLSTATE."""
+
+import difflib
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    INVALID = "22023"
+    FORBIDDEN = "42501"
+    NOT_FOUND = "42704"
+    DUPLICATE = "42710"
+    IN_USE = "2BP01"
+    TOO_LARGE = "54000"
+    WRONG_STATE = "55000"
+    INTERRUPTED = "57014"
+    MODEL = "DA001"
+    BUDGET = "DA002"
+    JOURNAL = "DA003"
+    CANCELLED = "DA004"
+    LOST = "DA005"
+    INCOMPLETE = "DA006"
+    DAILY_LIMIT = "DA007"
+    INTERNAL = "XX000"
+
+
+MEANINGS = {
+    Code.INVALID: "A request, spec, name or argument is malformed. The message names the path of each mistake.",
+    Code.FORBIDDEN: "The caller may not do this, or its identity settings are unset.",
+    Code.NOT_FOUND: "The definition, thread or run does not exist, or is not granted to the caller.",
+    Code.DUPLICATE: "A definition of that name exists.",
+    Code.IN_USE: "Another definition uses the one being dropped.",
+    Code.TOO_LARGE: "Input is past a size or nesting limit.",
+    Code.WRONG_STATE: "A definition is disabled, a run is not waiting, a tool called an entry point, "
+    "or this database needs `data-agent install`.",
+    Code.INTERRUPTED: "The statement was cancelled or timed out. The try_ and batch forms raise this too.",
+    Code.MODEL: "The model was unreachable, refused the request, or sent something that is not a reply.",
+    Code.BUDGET: "The time, step or token budget ran out.",
+    Code.JOURNAL: "History could not be written, so the run did not start or go on.",
+    Code.CANCELLED: "`cancel_run` or `drop_thread` ended the run.",
+    Code.LOST: "In history only: the run's backend ended before the run did.",
+    Code.INCOMPLETE: "The answer was cut off, refused or empty, or kept ignoring `tool_choice` or `output_schema`.",
+    Code.DAILY_LIMIT: "The role or end user has used up its daily tokens or cost.",
+    Code.INTERNAL: "A fault in pg-data-agent. The server log has the traceback.",
+}
+
+
+class AgentError(Exception):
+    """A cause and a remedy. PostgreSQL's own errors become these too, with their own SQLSTATE."""
+
+    def __init__(self, code: str, message: str, hint: str = "", detail: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.detail = detail
+        self.run_id: str | None = None
+
+    def as_json(self) -> dict[str, str | None]:
+        return {"code": self.code, "message": self.message, "request_id": self.run_id, "hint": self.hint}
+
+
+class Interrupted(BaseException):
+    """The caller's statement was cancelled. Not an Exception, so no handler swallows it by accident."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.error = AgentError(Code.INTERRUPTED, message, "History keeps the steps that had finished.")
+
+
+def choose_from(wrong: str, choices: Iterable[str]) -> str:
+    """The remedy for a misspelt name."""
+    known = sorted(choices)
+    if close := difflib.get_close_matches(wrong[:100], known, n=1):
+        return f'did you mean "{close[0]}"?'
+    return f"use one of: {', '.join(known[:30])}" if known else "there is none to choose from"
+
+
+def excerpt(text: str, length: int = 200) -> str:
+    return text if len(text) <= length else text[:length] + "..."

@@ -1,0 +1,1 @@
+"""History and threads, kept over a second connection that commits at once."""

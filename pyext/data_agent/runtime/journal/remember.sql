@@ -1,0 +1,2 @@
+WITH stored AS (INSERT INTO data_agent_internal.snapshots SELECT $1::text, $2::text WHERE $1 IS NOT NULL ON CONFLICT DO NOTHING)
+SELECT data_agent_internal.remember_roles($3::oid[]::regrole[])

@@ -1,0 +1,44 @@
+"""Gives this database's journal a role, a password and a way in. The installer runs each step as a superuser."""
+
+import secrets as random_text
+
+from .. import names
+from ..backend import loop, secrets, spi
+from ..errors import AgentError, Code
+from ..jsontext import Json
+from . import connection
+
+
+def stored_login() -> Json | None:
+    return secrets.read(connection.LOGIN_FILE)
+
+
+def create_login() -> Json:
+    """Keeps the password that it finds, so that standbys and open connections go on working."""
+    role = f"data_agent_journal_{secrets.folder().name.removeprefix('database-')}"
+    login = stored_login() or {"role": role, "password": random_text.token_hex(32)}
+    secrets.write(connection.LOGIN_FILE, login)
+    if not spi.value("SELECT true FROM pg_roles WHERE rolname = $1::name", role):
+        spi.execute(f"CREATE ROLE {role}")
+        spi.execute(f"COMMENT ON ROLE {role} IS 'Internal: the login of one database''s journal.'")
+    if not spi.value("SELECT pg_has_role($1::name, 'data_agent_journal', 'USAGE')", role):
+        spi.execute(f"GRANT data_agent_journal TO {role}")
+    # Statements sent this way are not logged.
+    spi.execute(f"ALTER ROLE {role} LOGIN PASSWORD '{login['password']}'")
+    database = spi.value("SELECT current_database()")
+    if not spi.value("SELECT has_database_privilege($1::name, $2, 'CONNECT')", role, database):
+        spi.execute(f"GRANT CONNECT ON DATABASE {names.quote(database)} TO {role}")
+    return login
+
+
+def prove_login(login: Json) -> None:
+    """Finds a way in that pg_hba.conf already allows, and notes it."""
+    database, on_standby = spi.query("SELECT current_database() AS name, pg_is_in_recovery() AS standby")[0].values()
+    try:
+        session = loop.run(connection.log_in(login, database, on_standby))
+    except AgentError as error:
+        line = f"host {database} {login['role']} samenet" if on_standby else f"local {database} {login['role']}"
+        hint = f'Add "{line} scram-sha-256" at the top of the primary\'s pg_hba.conf, reload it, and install again.'
+        raise AgentError(Code.JOURNAL, error.message, hint) from None
+    session.close()
+    secrets.write(connection.LOGIN_FILE, login if on_standby else login | {"host": session.host})

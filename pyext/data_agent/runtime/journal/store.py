@@ -1,0 +1,135 @@
+"""What the engine asks of the journal, apart from writing rows."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..backend import spi
+from ..backend.caller import Caller
+from ..errors import AgentError, Code, excerpt
+from .connection import Session
+from .rows import RunRow, State, Step, TaskRow, TurnRow
+
+
+class StoredRun(Struct):
+    row: RunRow
+    snapshot: str
+    tasks: list[TaskRow]
+    steps: list[Step]
+    last_turn: TurnRow | None
+    first_parent: int
+
+
+class StoredTurn(TurnRow, kw_only=True):
+    kind: str
+    state: State
+    run_turn: int
+    steps: list[Step]
+
+
+async def _read(session: Session, shape: Any, statement: str, *arguments: object) -> Any:
+    text = await session.value(spi.statement(__file__, statement), *arguments)
+    return msgspec.json.decode(text or "null", type=shape)
+
+
+async def remember(
+    session: Session, caller: Caller, roles: set[int], digest: str | None = None, snapshot: bytes | None = None
+) -> None:
+    """Stores a definition's snapshot and the names of the roles involved, once for each session."""
+    key = (digest, caller.role, caller.name)
+    if key not in session.known:
+        oids = "{" + ",".join(map(str, roles | {caller.role})) + "}"
+        await session.value(spi.statement(__file__, "remember"), digest, snapshot, oids)
+        session.known.add(key)
+
+
+async def load_run(session: Session, caller: Caller, run_id: str) -> StoredRun:
+    run: StoredRun | None = await _read(session, StoredRun | None, "load_run", run_id, caller.role, caller.end_user)
+    if not run:
+        raise no_such_run(run_id)
+    return run
+
+
+def no_such_run(run_id: str) -> AgentError:
+    message = f'run "{excerpt(run_id)}" does not exist, or you did not start it'
+    return AgentError(Code.NOT_FOUND, message, "Your runs are in data_agent.user_ai_agent_team_history.")
+
+
+async def claim(session: Session, run: RunRow) -> bool:
+    """Of several connections that resume one run at once, this is true for one."""
+    claimed = await session.value(
+        spi.statement(__file__, "claim"), run.run_id, run.turn, session.name, run.backend_pid, run.deadline
+    )
+    return claimed is not None
+
+
+async def cancel(session: Session, caller: Caller, run_id: str) -> None:
+    found = await session.value(
+        "SELECT data_agent_internal.cancel(run_id, $4) FROM data_agent_internal.runs "
+        "WHERE run_id = $1 AND (invoker = $2::oid AND end_user = $3 OR $5)",
+        *(run_id, caller.role, caller.end_user, "the run was cancelled by cancel_run", caller.is_admin),
+    )
+    if found is None:
+        raise no_such_run(run_id)
+
+
+class ThreadHead(Struct):
+    created: str
+    turn: TurnRow | None
+    state: State | None
+    run_turn: int | None
+
+
+async def find_turn(session: Session, caller: Caller, thread_id: int, parent: int | None) -> ThreadHead:
+    """The turn that ends in that assistant message, or the thread's latest, with its run's state."""
+    head: ThreadHead | None = await _read(
+        session, ThreadHead | None, "find_turn", thread_id, caller.role, caller.end_user, parent
+    )
+    if not head:
+        message = f"thread {thread_id} does not exist, or is not yours"
+        raise AgentError(Code.NOT_FOUND, message, "Get an id from data_agent.create_thread().")
+    if parent and not head.turn:
+        raise AgentError(
+            Code.INVALID,
+            f"parent_message_id {parent} is not an assistant message of thread {thread_id}",
+            "Pass metadata.assistant_message_id of an earlier response, or 0 for a first message.",
+        )
+    return head
+
+
+async def _load_turns(session: Session, source: str, *arguments: object) -> list[StoredTurn]:
+    text = await session.value(spi.statement(__file__, "load_turns").replace("{turns}", source), *arguments)
+    return msgspec.json.decode(text or "[]", type=list[StoredTurn])
+
+
+async def ancestors(session: Session, message_id: int, most: int) -> list[StoredTurn]:
+    """Newest first."""
+    return await _load_turns(session, "SELECT * FROM data_agent_internal.ancestors($1, $2)", message_id, most)
+
+
+async def turns_before(session: Session, thread_id: int, message_id: int | None, most: int) -> list[StoredTurn]:
+    """Newest first, on every fork, from the turn that holds that message."""
+    return await _load_turns(session, spi.statement(__file__, "turns_before"), thread_id, message_id, most)
+
+
+async def count_messages(session: Session, thread_id: int) -> int:
+    turns = await session.value("SELECT count(*) FROM data_agent_internal.turns WHERE thread_id = $1", thread_id)
+    return 2 * int(turns or 0)
+
+
+async def drop_thread(session: Session, caller: Caller, thread_id: int) -> None:
+    await find_turn(session, caller, thread_id, 0)
+    await session.value(spi.statement(__file__, "drop_thread"), thread_id)
+
+
+async def latest_state(
+    session: Session, caller: Caller, schema: str, name: str, conversation: str | None
+) -> str | None:
+    within = "conversation_id = $5" if conversation else "$5::text IS NULL"
+    return await session.value(
+        "SELECT data_agent_internal.true_state(run_id, state) FROM data_agent_internal.runs "
+        f"WHERE invoker = $1::oid AND end_user = $2 AND team_schema = $3 AND team_name = $4 AND {within} "
+        "ORDER BY start_date DESC LIMIT 1",
+        *(caller.role, caller.end_user, schema, name, conversation),
+    )

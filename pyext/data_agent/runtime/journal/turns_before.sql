@@ -1,0 +1,4 @@
+SELECT * FROM data_agent_internal.turns
+WHERE thread_id = $1 AND created <= CASE WHEN $2::bigint IS NULL THEN 'infinity' ELSE (
+  SELECT created FROM data_agent_internal.turns WHERE thread_id = $1 AND $2 IN (user_message_id, assistant_message_id)) END
+ORDER BY created DESC LIMIT $3

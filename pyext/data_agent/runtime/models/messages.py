@@ -1,0 +1,167 @@
+"""A conversation as every provider sees it, and the protocol that a provider implements."""
+
+import re
+import zlib
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+from .. import jsontext, limits
+from ..errors import AgentError
+from ..jsontext import Json
+
+
+class Call(Struct, omit_defaults=True):
+    id: str
+    name: str
+    arguments: Json
+    # Why the arguments could not be read. They are then empty, since some servers refuse to be sent bad JSON.
+    problem: str | None = None
+    opaque: Any = None
+
+
+class Reply(Struct, omit_defaults=True):
+    """Stored as a step's output."""
+
+    text: str = ""
+    thinking: list[str] = []
+    calls: list[Call] = []
+    # The provider's own fields go back unchanged, and only to the model that `source` names.
+    source: str = ""
+    opaque: Any = None
+    # Why it is not a whole answer.
+    incomplete: str | None = None
+    # It broke tool_choice or output_schema, and the model was asked again.
+    rejected: bool = False
+    # `builtin` had no answer, and the text says so.
+    declined: bool = False
+    annotations: list[Json] = []
+    suggestions: list[str] = []
+    output: Any = None
+
+
+class Prompt(Struct):
+    text: str
+    # From the engine, not from the person.
+    is_note: bool = False
+
+
+class Result(Struct):
+    call_id: str
+    name: str
+    ok: bool
+    value: Any
+
+
+Message = Prompt | Reply | Result
+
+
+class Usage(Struct):
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+
+class Offer(Struct):
+    name: str
+    description: str
+    schema: Json
+
+
+class Exchange(Struct):
+    system: str
+    messages: list[Message]
+    tools: list[Offer] = field(default_factory=list)
+    must_call: bool = False
+    # With must_call, the one tool to call.
+    tool: str | None = None
+
+
+class Provider(Protocol):
+    """A module that speaks one wire format."""
+
+    PATH: str
+
+    def headers(self, key: str | None, base_url: str) -> list[str]: ...
+
+    def request(self, exchange: Exchange, source: str, options: Json) -> Json: ...
+
+    def read(self, body: Json) -> tuple[Reply, Usage]: ...
+
+
+def wire_name(name: str) -> str:
+    """A tool's name as every provider accepts it."""
+    legal = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+    if not re.match(r"[A-Za-z_]", legal):
+        legal = "_" + legal
+    if len(legal) > 64 or not name.isascii():
+        return f"{legal[:55]}_{zlib.crc32(name.encode()):08x}"
+    return legal
+
+
+def portable_id(seed: str) -> str:
+    """Nine letters and digits: the only form that Mistral accepts, and good everywhere else."""
+    return f"c{zlib.crc32(seed.encode()):08x}"
+
+
+def wire_ids(messages: list[Message], source: str) -> dict[str, str]:
+    """A model gets its own call ids back, and portable ones for the calls of other models."""
+    return {
+        call.id: call.id if message.source == source else portable_id(call.id)
+        for message in messages
+        if isinstance(message, Reply)
+        for call in message.calls
+    }
+
+
+def read_call(call_id: object, name: object, arguments: object, opaque: Any = None) -> Call:
+    call = Call(str(call_id or ""), str(name or "unnamed")[:200], {}, opaque=opaque)
+    try:
+        if isinstance(arguments, str):
+            arguments = jsontext.parse(arguments, "the arguments text") if arguments.strip() else {}
+        if isinstance(arguments, dict):
+            call.arguments = arguments
+        else:
+            call.problem = "the arguments must be a JSON object"
+    except AgentError as error:
+        call.problem = error.message
+    return call
+
+
+def count(value: object) -> int:
+    """A token count from a server that may leave it out or send nonsense."""
+    return value if isinstance(value, int) and 0 <= value < 2**40 else 0
+
+
+def result_text(result: Result) -> str:
+    """What a model reads of a tool's result: compact, capped, and told when it is not everything."""
+    value = result.value
+    table = value.get("result_set") if isinstance(value, dict) else None
+    if isinstance(table, dict) and isinstance(table.get("data"), list):
+        value = _brief_table(value, table)
+    elif isinstance(value, dict) and "chart_spec" in value:
+        value = {"chart": "It is shown to the user."}
+    text = jsontext.dumps(value)
+    if len(text) > 2 * limits.MODEL_RESULT_BYTES:
+        return f"{text[: 2 * limits.MODEL_RESULT_BYTES]}... [truncated from {len(text)} characters]"
+    return text
+
+
+def _brief_table(value: Json, table: Json) -> Json:
+    rows: list[Any] = []
+    room = limits.MODEL_RESULT_BYTES
+    for row in table["data"]:
+        room -= len(jsontext.encode(row))
+        if room < 0 and rows:
+            break
+        rows.append(row)
+    try:
+        columns = [column["name"] for column in table["resultSetMetaData"]["rowType"]]
+    except (KeyError, TypeError):  # A client may send back any shape.
+        columns = []
+    brief = {key: item for key, item in value.items() if key not in ("result_set", "sql", "verified_query_used")}
+    if value.get("truncated") or len(rows) < len(table["data"]):
+        brief["truncated"] = True
+        brief["note"] = f"Only the first {len(rows)} rows are here, and long values may be cut. Aggregate in SQL."
+    return brief | {"columns": columns, "rows": rows}

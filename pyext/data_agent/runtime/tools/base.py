@@ -1,0 +1,96 @@
+"""The protocol that every tool implements."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
+
+from ..backend.caller import Caller
+from ..errors import AgentError, Code
+from ..jsontext import Json
+from ..models.messages import Reply, Result
+
+if TYPE_CHECKING:
+    from ..definitions.store import Definition
+    from ..definitions.tool import Declared
+    from ..models.client import Client
+
+
+class Setting(Struct):
+    """What a tool is built from, once for each SQL call."""
+
+    caller: Caller
+    parts: "dict[str, Definition]"
+    client: "Callable[[str], Client]"  # For a model among the parts, by id.
+
+
+class Invocation(Struct):
+    seconds: float  # Left of the run's time budget.
+    run_id: str | None = None  # None under run_tool.
+    position: int = 0
+    earlier: list[Result] = field(default_factory=list)  # The conversation's results so far.
+    diagnostics: Json = field(default_factory=dict)  # Stored as tool_output.
+
+
+class Tool:
+    """An AgentError from `call` goes to the model, which may try again."""
+
+    writes = False
+    # "approval", "answer" or "client" when a call pauses the run.
+    waits_for: str | None = None
+
+    def __init__(self, declared: "Declared", description: str, schema: Json) -> None:
+        self.name = declared.name
+        # One declaration may offer several tools. tool_choice knows them all by its name.
+        self.declared_name = declared.name
+        self.type = declared.type
+        self.description = "\n".join(filter(None, [declared.description.strip(), description]))
+        self.schema = schema
+        self.owner = 0
+
+    def prompt(self, question: str) -> str:
+        """Its section of the system prompt. `question` holds what the person has asked so far."""
+        return ""
+
+    def check_arguments(self, arguments: Json) -> None:
+        """Runs before a pause too, so that nobody is asked to approve a call that cannot work."""
+        for name in self.schema.get("required", []):
+            if name not in arguments:
+                raise AgentError(Code.INVALID, f'the argument "{name}" is missing')
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        raise AgentError(Code.WRONG_STATE, f'tool "{self.name}" is not executed by the database', "Run the agent.")
+
+    def finish(self, reply: Reply, results: list[Result], warnings: list[str]) -> None:
+        """May amend the final answer, given the conversation's results."""
+
+    def verified(self, question: str) -> Json | None:
+        """The arguments that answer exactly this question, if a person has vouched for them."""
+        return None
+
+    # The rest serves `builtin`, which has no language model to write arguments or answers.
+
+    # It proposes something for any question, so the tools that give exact answers go first.
+    is_last_resort = False
+
+    def propose(self, questions: list[str]) -> Json | None:
+        """Arguments that answer the last question without guessing. An AgentError says why there are none."""
+        return None
+
+    def narrate(self, arguments: Json, result: Any) -> str | None:
+        """The answer in words, or None when the result holds none."""
+        return None
+
+    def suggestions(self) -> list[str]:
+        return []
+
+
+def object_schema(required: list[str], **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def text_argument(arguments: Json, name: str) -> str:
+    value = arguments.get(name)
+    if not isinstance(value, str) or not value.strip():
+        raise AgentError(Code.INVALID, f'the argument "{name}" must be text that is not empty')
+    return value

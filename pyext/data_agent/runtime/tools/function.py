@@ -1,0 +1,198 @@
+"""Function tools: a SQL function or procedure called as the caller, or a tool that the client executes."""
+
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from .. import jsontext, limits, names
+from ..backend import spi
+from ..backend.caller import Caller
+from ..definitions.draft import Draft
+from ..definitions.tool import Declared
+from ..errors import AgentError, Code, choose_from
+from ..journal import receipts
+from ..jsontext import Json
+from ..shapes import Strict
+from . import routines
+from .base import Invocation, Setting, Tool
+from .environment import Environment
+from .routines import Routine
+from .sql import results
+
+MOST_ROWS = 1000
+
+
+class _Resource(Strict):
+    identifier: str
+    writes: bool | None = None
+    approval: Literal["required", "none"] | None = None
+    execution_environment: Environment = field(default_factory=Environment)
+    # Snowflake's. The catalog knows both.
+    type: str = ""
+    name: str = ""
+
+
+class _Checked(Struct):
+    schema: str
+    name: str
+    types: str
+    writes: bool
+    needs_approval: bool
+    seconds: float
+
+
+def check(declared: Declared, resource: Json | None, draft: Draft, path: str) -> _Checked | None:
+    given_schema = declared.input_schema or {}
+    draft.problems.read(given_schema, _InputSchema, f"{declared.name}: input_schema")
+    if resource is None:
+        return None
+    given = draft.problems.read(resource, _Resource, path)
+    routine, *others = routines.resolve(given.identifier, draft.caller, draft.schemas)
+    if others:
+        listed = ", ".join(map(str, [routine, *others]))
+        raise AgentError(Code.INVALID, f"{given.identifier} is overloaded; name one of {listed}")
+    if routine.kind not in "fp" or routine.returns == "trigger" or any(p.is_pseudo for p in routine.inputs().values()):
+        raise AgentError(Code.INVALID, f"{routine} is not a plain function or procedure", "Wrap it in one.")
+    if routine.schema.startswith(("data_agent", "pg_temp")):
+        raise AgentError(Code.INVALID, f"{routine} cannot be a tool", "Use a lasting function of your own.")
+    for name in given_schema.get("properties") or {}:
+        if _parameter_name(name, routine) is None:
+            draft.problems.add(path, f'{routine} has no argument "{name}"; {choose_from(name, routine.inputs())}')
+
+    writes = (routine.volatile or routine.kind == "p") if given.writes is None else given.writes
+    needs_approval = given.approval == "required" if given.approval else writes
+    if needs_approval:
+        message = f'tool "{declared.name}" will pause its run for approval before it calls {routine}'
+        draft.afterwards.append(lambda _: spi.notice(message))
+    seconds = given.execution_environment.seconds
+    return _Checked(routine.schema, routine.name, routine.types, writes, needs_approval, seconds)
+
+
+class _InputSchema(Struct):
+    properties: dict[str, dict[str, Any]] = {}
+    required: list[str] = []
+
+
+def _parameter_name(declared_name: str, routine: Routine) -> str | None:
+    return next((name for name in (declared_name, names.fold(declared_name)) if name in routine.inputs()), None)
+
+
+def build(declared: Declared, setting: Setting) -> list[Tool]:
+    if declared.resource is None:
+        return [ClientTool(declared)]
+    checked = msgspec.convert(declared.resource, _Checked)
+    for routine in routines.named([checked.schema], checked.name).values():
+        if routine.types == checked.types:
+            return [FunctionTool(declared, checked, routine, setting.caller)]
+    signature = f"{names.display(checked.schema, checked.name)}({checked.types})"
+    message = f'tool "{declared.name}" calls {signature}, which no longer exists'
+    raise AgentError(Code.NOT_FOUND, message, "Create it again, or replace the tool's definition.")
+
+
+class ClientTool(Tool):
+    waits_for = "client"
+
+    def __init__(self, declared: Declared) -> None:
+        super().__init__(declared, "", {"type": "object", "properties": {}} | (declared.input_schema or {}))
+
+
+class FunctionTool(Tool):
+    def __init__(self, declared: Declared, checked: _Checked, routine: Routine, caller: Caller) -> None:
+        inputs = routine.inputs()
+        properties = {name: parameter.schema() for name, parameter in inputs.items()}
+        required = list(inputs)[: len(inputs) - routine.defaults]
+        given = msgspec.convert(declared.input_schema or {}, _InputSchema, strict=False)
+        for name, described in given.properties.items():
+            if parameter := _parameter_name(name, routine):
+                properties[parameter] |= described
+                required += [parameter] if name in given.required and parameter not in required else []
+        schema = {"type": "object", "properties": properties, "required": required}
+        super().__init__(declared, "" if declared.description else routine.comment or f"Calls {routine}.", schema)
+        self.writes = checked.writes
+        self.waits_for = "approval" if checked.needs_approval else None
+        self._routine = routine
+        self._caller = caller
+        self._seconds = checked.seconds
+
+    def check_arguments(self, arguments: Json) -> None:
+        for name in arguments:
+            if name not in self.schema["properties"]:
+                raise AgentError(
+                    Code.INVALID, f'there is no argument "{name}"; {choose_from(name, self._routine.inputs())}'
+                )
+        super().check_arguments(arguments)
+        if self.writes and self._caller.on_standby:
+            message = f'tool "{self.name}" writes, and this server is a read-only standby'
+            raise AgentError(Code.WRONG_STATE, message, "Run the agent on the primary.")
+        if self.waits_for:
+            self._as_text(arguments)
+
+    def _as_text(self, arguments: Json) -> dict[str, str | None]:
+        """Each argument as its parameter's type prints it. PostgreSQL converts, so arrays and records work too."""
+        if not arguments:
+            return {}
+        inputs = self._routine.inputs()
+        columns = ", ".join(f"{names.quote(name)} {inputs[name].type}" for name in arguments)
+        texts = ", ".join(f"{names.quote(name)}::pg_catalog.text" for name in arguments)
+        sql = f"SELECT {texts} FROM pg_catalog.jsonb_to_record($1::pg_catalog.jsonb) AS given ({columns})"
+        with self._caller.reading(self._seconds):
+            return dict(spi.execute(sql, jsontext.dumps(arguments))[0])
+
+    def _expression(self, given: dict[str, str | None]) -> str:
+        """The call with a $n for each given argument: by position up to the first gap, then by name."""
+        routine = self._routine
+        name_of = {id(parameter): name for name, parameter in routine.inputs().items()}
+        number_of = {name: number for number, name in enumerate(given, 1)}
+        passed, gap = [], False
+        for parameter in routine.parameters:
+            name = name_of.get(id(parameter), "")
+            if name in given or (parameter.mode == "o" and routine.kind == "p"):
+                if gap and not parameter.name:
+                    raise AgentError(Code.INVALID, f'"{name}" can only be given with all arguments before it')
+                label = f"{names.quote(parameter.name)} => " if gap else ""
+                value = f"${number_of[name]}" if name in given else "NULL"
+                passed.append(f"{'VARIADIC ' * (parameter.mode == 'v')}{label}{value}::{parameter.type}")
+            elif parameter.is_input:
+                gap = True
+        return f"{names.quote(routine.schema, routine.name)}({', '.join(passed)})"
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        given = self._as_text(arguments)
+        seconds = min(self._seconds, invocation.seconds)
+        with self._caller.writing(seconds) if self.writes else self._caller.reading(seconds):
+            call = self._call_procedure if self._routine.kind == "p" else self._call_function
+            result = call(self._expression(given), list(given.values()))
+            if self.writes and invocation.run_id:
+                receipts.issue(invocation.run_id, invocation.position)
+        return result
+
+    def _call_function(self, expression: str, values: list[str | None]) -> Json:
+        routine = self._routine
+        has_columns = routine.returns != "record" or any(not p.is_input or p.mode == "b" for p in routine.parameters)
+        # In FROM a function runs to its end however few rows are read, but there it must have known columns.
+        source = f'{expression} AS "its result"' if has_columns else f'(SELECT {expression} AS "its result") AS called'
+        sql = f'SELECT pg_catalog.to_json("its result")::pg_catalog.text, false FROM {source}'
+        texts, truncated = results.capped(sql, MOST_ROWS, *values)
+        rows = [None if routine.returns == "void" else jsontext.parse(text or "null", "its result") for text in texts]
+        return {"result": rows if routine.returns_set else next(iter(rows), None), "truncated": truncated}
+
+    def _call_procedure(self, expression: str, values: list[str | None]) -> Json:
+        rows = spi.execute(f"CALL {expression}", *values)
+        if not len(rows):
+            return {"result": None, "truncated": False}
+        outputs = dict(rows[0])
+        for parameter in self._routine.parameters:
+            if parameter.is_json and isinstance(outputs.get(parameter.name), str):
+                outputs[parameter.name] = jsontext.parse(outputs[parameter.name], "its result")
+        text = jsontext.encode({name: _storable(value) for name, value in outputs.items()})
+        too_large = len(text) > limits.RESULT_BYTES
+        return {"result": None if too_large else jsontext.parse(text, "its result"), "truncated": too_large}
+
+
+def _storable(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return str(value) if isinstance(value, Decimal | float) and not Decimal(value).is_finite() else value

@@ -1,0 +1,20 @@
+-- Every function or procedure of one name, with what is needed to call it and to describe it to a model.
+SELECT json_build_object(
+  'schema', n.nspname, 'name', p.proname, 'types', oidvectortypes(p.proargtypes), 'kind', p.prokind,
+  'volatile', p.provolatile = 'v', 'returns_set', p.proretset, 'returns', format_type(p.prorettype, NULL),
+  'defaults', p.pronargdefaults, 'comment', coalesce(obj_description(p.oid, 'pg_proc'), ''),
+  'parameters', ARRAY(
+    SELECT json_build_object(
+      'name', coalesce(a.name, ''), 'mode', coalesce(a.mode, 'i'), 'type', format_type(a.type, -1),
+      'is_array', declared.typcategory = 'A', 'is_pseudo', declared.typtype = 'p',
+      'category', item.typcategory, 'base', format_type(coalesce(nullif(item.typbasetype, 0), item.oid), NULL),
+      'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid IN (item.oid, item.typbasetype) ORDER BY enumsortorder))
+    FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[]), p.proargmodes, p.proargnames)
+      WITH ORDINALITY AS a (type, mode, name, place)
+    JOIN pg_type AS declared ON declared.oid = a.type
+    JOIN pg_type AS plain ON plain.oid = coalesce(nullif(declared.typbasetype, 0), declared.oid)
+    JOIN pg_type AS item ON item.oid = CASE plain.typcategory WHEN 'A' THEN plain.typelem ELSE declared.oid END
+    ORDER BY a.place))::text AS routine, p.oid
+FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace
+WHERE p.proname = $2::name AND n.nspname::text = ANY ($1)
+ORDER BY array_position($1, n.nspname::text), p.oid

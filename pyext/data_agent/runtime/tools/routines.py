@@ -1,0 +1,93 @@
+"""Functions and procedures as the catalog describes them."""
+
+import msgspec
+from msgspec import Struct
+
+from .. import names
+from ..backend import spi
+from ..backend.caller import Caller
+from ..errors import AgentError, Code
+from ..jsontext import Json
+
+_JSON_TYPES = {"B": "boolean", "N": "number", "C": "object"}
+_INTEGERS = ("smallint", "integer", "bigint")
+
+
+class Parameter(Struct):
+    name: str
+    mode: str
+    type: str
+    is_array: bool
+    is_pseudo: bool
+    # The rest describes an array's items.
+    category: str
+    base: str
+    labels: list[str]
+
+    @property
+    def is_input(self) -> bool:
+        return self.mode in "ibv"
+
+    @property
+    def is_json(self) -> bool:
+        return self.base in ("json", "jsonb")
+
+    def schema(self) -> Json:
+        item: Json = {"type": "integer" if self.base in _INTEGERS else _JSON_TYPES.get(self.category, "string")}
+        if self.is_json:
+            item = {"description": "Any JSON value."}
+        elif self.labels:
+            item["enum"] = self.labels
+        elif item["type"] == "string" and self.category != "S":
+            item["description"] = f"A PostgreSQL {self.base}."
+        return {"type": "array", "items": item} if self.is_array else item
+
+
+class Routine(Struct):
+    schema: str
+    name: str
+    types: str
+    kind: str
+    volatile: bool
+    returns_set: bool
+    returns: str
+    defaults: int
+    comment: str
+    parameters: list[Parameter]
+
+    def __str__(self) -> str:
+        return f"{names.display(self.schema, self.name)}({self.types})"
+
+    def inputs(self) -> dict[str, Parameter]:
+        """By the name that the model uses: an unnamed parameter is arg1, arg2 and so on."""
+        listed = [parameter for parameter in self.parameters if parameter.is_input]
+        return {parameter.name or f"arg{place}": parameter for place, parameter in enumerate(listed, 1)}
+
+
+def named(schemas: list[str], name: str) -> dict[int, Routine]:
+    """The overloads in the first of the schemas that has any, by oid."""
+    rows = spi.query(spi.statement(__file__, "routine"), schemas, name)
+    found = {row["oid"]: msgspec.json.decode(row["routine"], type=Routine) for row in rows}
+    first = next((routine.schema for routine in found.values()), None)
+    return {oid: routine for oid, routine in found.items() if routine.schema == first}
+
+
+def resolve(identifier: str, caller: Caller, schemas: list[str]) -> list[Routine]:
+    """All overloads of `name`, or the one that `name(types)` picks."""
+    name_text, bracket, types = (
+        identifier.rpartition("(") if identifier.rstrip().endswith(")") else (identifier, "", "")
+    )
+    while bracket and name_text.count("(") > name_text.count(")"):  # As in f(numeric(10, 2)).
+        name_text, _, before = name_text.rpartition("(")
+        types = f"{before}({types}"
+    schema, name = names.parse(name_text, caller.database)
+    found = named([schema] if schema else schemas, name)
+    if found and bracket:
+        signature = f"{names.quote(next(iter(found.values())).schema, name)}({types}"
+        with caller.reading(seconds=10):
+            oid = spi.value("SELECT pg_catalog.to_regprocedure($1)::pg_catalog.oid", signature)
+        found = {oid: found[oid]} if oid in found else {}
+    if not found:
+        message = f"function or procedure {identifier} does not exist"
+        raise AgentError(Code.NOT_FOUND, message, "Create it first, or write its name as schema.name.")
+    return list(found.values())

@@ -1,0 +1,1 @@
+"""The SQL tool: schema in the prompt, a guarded query out."""

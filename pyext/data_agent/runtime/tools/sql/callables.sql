@@ -1,0 +1,27 @@
+-- Everything that the given names could mean along the search path, since only the server picks the overload.
+-- IMMUTABLE is only its author's word, so it counts from a superuser or from a role that the caller already is.
+WITH mentioned AS (
+  SELECT place, kind, name, n.oid AS namespace, n.nspname
+  FROM unnest($1, $2, $3) WITH ORDINALITY AS m (kind, schema, name, place)
+  JOIN pg_namespace AS n ON n.nspname::text = ANY (CASE WHEN schema IS NULL THEN $4 ELSE ARRAY[schema] END)
+), candidates AS (
+  SELECT m.place, m.nspname, m.name, p.oid
+  FROM mentioned AS m JOIN pg_proc AS p ON p.proname = m.name::name AND p.pronamespace = m.namespace
+  WHERE kind = 'function' OR (kind LIKE '%attribute' AND p.pronargs >= 1 AND p.pronargs - p.pronargdefaults <= 1 AND (
+    kind = 'value attribute' OR (SELECT typcategory IN ('C', 'P') FROM pg_type WHERE oid = p.proargtypes[0]) OR p.provariadic <> 0))
+  UNION ALL
+  SELECT m.place, m.nspname, m.name, o.oprcode::oid
+  FROM mentioned AS m JOIN pg_operator AS o ON o.oprname = m.name::name AND o.oprnamespace = m.namespace
+  WHERE kind = 'operator' AND m.nspname <> 'pg_catalog'
+)
+SELECT place, p.pronamespace::regnamespace::text = 'pg_catalog' AS built_in,
+       (SELECT nspname FROM pg_namespace WHERE oid = p.pronamespace) AS schema, p.proname AS name,
+       p.provolatile = 'i' AND (r.rolsuper OR pg_has_role(r.oid, 'USAGE')) AS harmless
+FROM candidates JOIN pg_proc AS p USING (oid) JOIN pg_roles AS r ON r.oid = p.proowner
+UNION ALL
+-- A cast to a domain runs its checks, and so does one to a row or an array that holds a domain. f(x) can be a cast too.
+SELECT place, false, nspname, t.typname,
+       (item.typtype IN ('b', 'e', 'p') OR nspname = 'pg_catalog') AND item.typname !~ '^reg(class|proc|role|name|type|oper|coll)'
+FROM mentioned AS m JOIN pg_type AS t ON t.typname = m.name::name AND t.typnamespace = m.namespace
+JOIN pg_type AS item ON item.oid = CASE WHEN t.typcategory = 'A' AND t.typtype = 'b' THEN t.typelem ELSE t.oid END
+WHERE kind = 'type' OR (kind IN ('function', 'value attribute') AND t.typtype <> 'c')

@@ -1,0 +1,87 @@
+"""The guard's second layer: only the tool's relations, and only functions that cannot reach beyond them.
+
+The third is Caller.reading. It is no sandbox alone: set_config, query_to_xml and advisory locks all work inside it.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from ... import names
+from ...backend import spi
+from ...backend.caller import Caller
+from ...errors import AgentError, Code
+from . import catalog
+from .parsing import Mention, Name, Query
+
+# A replacement for the bytes from one position up to another.
+Edit = tuple[int, int, str]
+_Use = tuple[str, Name]
+
+
+@cache
+def _harmless() -> frozenset[str]:
+    lines = Path(__file__).with_name("harmless.txt").read_text(encoding="utf-8").splitlines()
+    return frozenset(line for line in lines if not line.startswith("#"))
+
+
+def check(query: Query, caller: Caller, functions: list[list[str]], locate: Callable[[Mention], Edit | None]) -> str:
+    """The SQL to run. `locate` raises for a relation that the tool lacks, and says how to rewrite one that it has."""
+    edits = [edit for mention in query.relations if (edit := locate(mention))]
+    own = {(schema, name) for schema, name in functions}
+    uses: set[_Use] = set()
+    for call in query.functions:
+        homes = [schema for schema, name in functions if (name,) == call.name]
+        if homes and homes[0] not in caller.schemas:
+            edits.append((call.start, call.start, names.quote(homes[0]) + "."))
+        else:
+            uses.add(("function", call.name))
+    uses.update(("operator", name) for name in query.operators)
+    uses.update(("type", name) for name in query.types)
+    uses.update(("row attribute", (name,)) for name in query.row_attributes)
+    uses.update(("value attribute", (name,)) for name in query.value_attributes)
+
+    for (kind, name), risky in _risks(uses, caller).items():
+        if risky - own:
+            raise _refusal(kind, name)
+    pieces, position = [], 0
+    for start, end, text in sorted(edits):
+        pieces += [query.text[position:start], text.encode()]
+        position = end
+    return b"".join([*pieces, query.text[position:]]).decode()
+
+
+def _risks(uses: set[_Use], caller: Caller) -> dict[_Use, set[tuple[str, str]]]:
+    """For each use of a name, the functions and types behind it that are not known to be harmless."""
+    known: dict[_Use, set[tuple[str, str]]] = catalog.remembered(caller, "risks", dict)
+    if len(known) > 10_000:
+        known.clear()
+    if unknown := sorted(uses - known.keys()):
+        rows = spi.query(
+            spi.statement(__file__, "callables"),
+            [kind for kind, _ in unknown],
+            [name[-2] if len(name) > 1 else None for _, name in unknown],
+            [name[-1] for _, name in unknown],
+            ["pg_catalog", *caller.schemas],
+        )
+        found: dict[_Use, set[tuple[str, str]]] = {use: set() for use in unknown}
+        for row in rows:
+            harmless = row["harmless"] or (row["built_in"] and row["name"] in _harmless())
+            if not harmless or row["schema"].startswith("data_agent"):
+                found[unknown[row["place"] - 1]].add((row["schema"], row["name"]))
+        for use in unknown:  # The server reads pg_temp as an alias, which the catalog does not show.
+            if "pg_temp" in use[1][:-1]:
+                found[use].add(("pg_temp", use[1][-1]))
+        known |= found
+    return {use: known[use] for use in sorted(uses)}
+
+
+def _refusal(kind: str, name: Name) -> AgentError:
+    shown = names.display(*name) if kind != "operator" else name[-1]
+    if kind == "type":
+        return AgentError(Code.FORBIDDEN, f"a cast to {shown} is not allowed", "Cast to a built-in type instead.")
+    if kind.endswith("attribute"):
+        message = f".{shown} could call the function {shown}, which is not allowed"
+        return AgentError(Code.FORBIDDEN, message, "If it is a column, write it without the table's name.")
+    hint = "Use built-in functions that only compute. The agent's author can allow others under `functions`."
+    return AgentError(Code.FORBIDDEN, f"{kind} {shown} is not allowed", hint)

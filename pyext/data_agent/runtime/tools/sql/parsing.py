@@ -1,0 +1,120 @@
+"""The guard's first layer: one plain SELECT, and every name that it mentions."""
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from pglast import parser
+
+from ... import jsontext, limits
+from ...errors import AgentError, Code
+
+Name = tuple[str, ...]
+_ONLY_SELECT = "Send one SELECT statement that only reads."
+_REFUSED = {
+    "intoClause": "SELECT INTO",
+    "lockingClause": "FOR UPDATE or FOR SHARE",
+    "ParamRef": "a $n parameter",
+    "CurrentOfExpr": "CURRENT OF",
+}
+_OPERATOR_FIELDS = {"A_Expr": "name", "SubLink": "operName", "SortBy": "useOp"}
+
+
+class Mention(Struct, frozen=True):
+    name: Name
+    start: int  # In bytes.
+    has_alias: bool = False
+
+
+class Query(Struct):
+    text: bytes  # Without a closing semicolon.
+    relations: list[Mention] = []
+    functions: list[Mention] = []
+    operators: set[Name] = set()
+    types: set[Name] = set()
+    # `x.name` is a column, unless x has none of that name: then it calls the function name(x).
+    row_attributes: set[str] = set()
+    value_attributes: set[str] = set()
+
+
+@lru_cache(maxsize=64)
+def parse(sql: str) -> Query:
+    """Do not change the result: it is shared."""
+    data = sql.encode()
+    limits.check_size("the SQL", len(data), limits.SQL_BYTES)
+    try:
+        # parse_sql would overflow the C stack on a long chain of operators. This form reports an error.
+        tree = parser.parse_sql_json(sql).encode()
+    except parser.ParseError as error:
+        raise AgentError("42601", str(error.args[0]), "Write PostgreSQL's dialect of SQL.") from None
+    jsontext.check_nesting(tree, "the SQL", limits.SQL_NESTING)
+    try:
+        statements = msgspec.json.decode(tree).get("stmts", [])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise AgentError("42601", "the SQL holds an escape that is not valid text") from None
+    if len(statements) != 1:
+        raise AgentError(Code.FORBIDDEN, f"expected one statement, not {len(statements)}", _ONLY_SELECT)
+    (statement,) = statements
+    start = statement.get("stmt_location", 0)
+    end = start + statement["stmt_len"] if statement.get("stmt_len") else len(data)
+    if data[:start].strip():  # Parse again, so that positions count from the statement's start.
+        return parse(data[start:end].decode())
+    query = Query(data[:end])
+    _walk(statement["stmt"], query)
+    return query
+
+
+def _name(parts: list[Any]) -> Name:
+    return tuple(part["String"]["sval"] for part in parts if "String" in part)
+
+
+def _walk(root: Any, query: Query) -> None:
+    # Each node comes with the WITH queries in its scope. Without recursion, depth costs no stack.
+    pending: list[tuple[Any, frozenset[str]]] = [(root, frozenset())]
+    from_function = False
+    while pending:
+        node, in_scope = pending.pop()
+        if isinstance(node, list):
+            pending += ((item, in_scope) for item in node if isinstance(item, dict | list))
+            continue
+        if clause := node.get("withClause"):
+            # Without RECURSIVE, a WITH query sees only those before it: its own name still means the table.
+            queries = [each["CommonTableExpr"] for each in clause["ctes"]]
+            if clause.get("recursive"):
+                in_scope |= {each["ctename"] for each in queries}
+            for each in queries:
+                pending.append((each, in_scope))
+                if each["ctename"] not in in_scope:
+                    in_scope |= {each["ctename"]}
+        for key, child in node.items():
+            if key != "withClause" and isinstance(child, dict | list):
+                from_function = from_function or key == "RangeFunction"
+                _note(key, child, in_scope, query)
+                pending.append((child, in_scope))
+    if from_function:  # Its alias can stand for a plain value.
+        query.value_attributes |= query.row_attributes
+
+
+def _note(key: str, node: Any, in_scope: frozenset[str], query: Query) -> None:
+    if key in _REFUSED or (key.endswith("Stmt") and key != "SelectStmt"):
+        what = _REFUSED.get(key) or key.removesuffix("Stmt").upper()
+        raise AgentError(Code.FORBIDDEN, f"{what} is not allowed", _ONLY_SELECT)
+    if key == "RangeVar":
+        name = tuple(node[part] for part in ("catalogname", "schemaname", "relname") if part in node)
+        if len(name) > 1 or name[0] not in in_scope:
+            query.relations.append(Mention(name, node["location"], "alias" in node))
+    elif key == "FuncCall":
+        query.functions.append(Mention(_name(node["funcname"]), node.get("location", -1)))
+    elif key == "RangeTableSample":
+        if _name(node["method"]) not in (("system",), ("bernoulli",)):
+            raise AgentError(Code.FORBIDDEN, "this TABLESAMPLE method is not allowed", "Use SYSTEM or BERNOULLI.")
+    elif key in _OPERATOR_FIELDS:
+        if operator := _name(node.get(_OPERATOR_FIELDS[key], [])):
+            query.operators.add(operator)
+    elif key in ("typeName", "TypeName"):
+        query.types.add(_name(node["names"]))
+    elif key == "ColumnRef":
+        query.row_attributes.update(_name(node["fields"][1:][-1:]))
+    elif key == "A_Indirection":
+        query.value_attributes.update(_name(node["indirection"]))

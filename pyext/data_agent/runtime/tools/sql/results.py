@@ -1,0 +1,94 @@
+"""Exact, capped results. plpy would merge columns of one name and pass values through Python's types."""
+
+import uuid
+from typing import Any
+
+from ... import jsontext, limits
+from ...backend import spi
+from ...jsontext import Json
+
+_BOOLEAN, _NUMERIC, _BPCHAR, _VARCHAR = 16, 1700, 1042, 1043
+# Under the names that Snowflake's clients know. Every other type is text.
+_TYPE_NAMES = {
+    **dict.fromkeys((20, 21, 23, _NUMERIC), "fixed"),
+    **dict.fromkeys((700, 701), "real"),
+    **dict.fromkeys((114, 3802), "variant"),
+    _BOOLEAN: "boolean",
+    17: "binary",
+    1082: "date",
+    1083: "time",
+    1114: "timestamp_ntz",
+    1184: "timestamp_tz",
+}
+_DIGITS = {21: 5, 23: 10, 20: 19}
+# This runs on the caller's search path, so it qualifies every name.
+_CAPPED = """
+SELECT CASE WHEN pg_catalog.sum(pg_catalog.octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING)
+                 OPERATOR(pg_catalog.>) {most_bytes} THEN '' ELSE value END AS value, cut
+FROM ({sql} LIMIT {most_rows}) AS limited (value, cut)
+"""
+
+
+def capped(sql: str, most_rows: int, *arguments: object) -> tuple[list[str | None], bool]:
+    """Reads a query of (text, whether it was cut). Rows past the caps never leave the server."""
+    rows = spi.execute(_CAPPED.format(sql=sql, most_rows=most_rows + 1, most_bytes=limits.RESULT_BYTES), *arguments)
+    kept = [row for row in rows[:most_rows] if row["value"] != ""]
+    return [row["value"] for row in kept], len(kept) < len(rows) or any(row["cut"] for row in kept)
+
+
+def columns_of(sql: str) -> list[tuple[str, int, int]]:
+    """Names, type oids and type modifiers. It checks the SQL and the privileges, and reads no row."""
+    described = spi.execute(f"SELECT * FROM ({sql}\n) AS described WHERE false")
+    return list(zip(described.colnames(), described.coltypes(), described.coltypmods(), strict=True))
+
+
+def read(sql: str, most_rows: int) -> Json:
+    """Runs guarded SQL. Call it inside Caller.reading."""
+    columns = columns_of(sql)
+    cells = [f"c{place}" for place in range(len(columns))]
+    listed = f" ({', '.join(cells)})" if cells else ""
+    texts = ", ".join(_as_text(cell, oid) for cell, (_, oid, _) in zip(cells, columns, strict=True))
+    most = limits.CELL_CHARACTERS
+    shortened = ", ".join(f"pg_catalog.left({cell}, {most})" for cell in cells)
+    longest = ", ".join(["0", *(f"pg_catalog.length({cell})" for cell in cells)])
+    # Each OFFSET 0 keeps the planner from computing a cell once for each place that uses it.
+    rows, truncated = capped(
+        f"SELECT pg_catalog.to_json(ARRAY[{shortened}]::pg_catalog.text[])::pg_catalog.text, "
+        f"greatest({longest}) OPERATOR(pg_catalog.>) {most} "
+        f"FROM (SELECT {texts} FROM (SELECT * FROM ({sql}\n) AS asked LIMIT {most_rows + 1}) "
+        f"AS cells{listed} OFFSET 0) AS texts{listed}",
+        most_rows,
+    )
+    query_id = str(uuid.uuid4())
+    return {
+        "query_id": query_id,
+        "result_set": {
+            "statementHandle": query_id,
+            "resultSetMetaData": {
+                "partition": 0,
+                "numRows": len(rows),
+                "format": "jsonv2",
+                "rowType": [_row_type(*column) for column in columns],
+            },
+            "data": jsontext.loads(f"[{','.join(map(str, rows))}]"),
+        },
+        "truncated": truncated,
+    }
+
+
+def _as_text(cell: str, oid: int) -> str:
+    # concat uses the type's own output, as psql shows it, where a cast might run someone's function.
+    text = f"{cell}::pg_catalog.text" if oid == _BOOLEAN else f"pg_catalog.concat({cell})"
+    return f'(CASE WHEN pg_catalog.num_nulls({cell})::pg_catalog.bool THEN NULL ELSE {text} END) COLLATE pg_catalog."C"'
+
+
+def _row_type(name: str, oid: int, modifier: int) -> dict[str, Any]:
+    declared = max(0, modifier - 4)
+    return {
+        "name": name,
+        "type": _TYPE_NAMES.get(oid, "text"),
+        "length": declared if oid in (_BPCHAR, _VARCHAR) else 0,
+        "precision": declared >> 16 if oid == _NUMERIC else _DIGITS.get(oid, 0),
+        "scale": ((declared & 0x7FF) ^ 0x400) - 0x400 if oid == _NUMERIC else 0,
+        "nullable": True,
+    }
