@@ -1,0 +1,17 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Dsn = Annotated[
+    str,
+    typer.Option(
+        "--dbname",
+        "-d",
+        metavar="DSN",
+        show_default=False,
+        help="A database name, URL or conninfo. Else PG* variables.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

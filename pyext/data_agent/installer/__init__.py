@@ -1,0 +1,1 @@
+"""Deploys the schemas and the runtime through a superuser connection."""

@@ -1,0 +1,76 @@
+"""The two folders that a server needs, each named by a hash of its content: our runtime, and its libraries."""
+
+import hashlib
+import io
+import subprocess
+import sys
+import tempfile
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from uv import find_uv_bin
+
+from ..problem import Problem
+
+PACKAGE = Path(__file__).parent.parent
+LOCK = Path(__file__).with_name("backend.txt")
+NEWEST_MANYLINUX = (2, 28)
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+
+
+def _runtime_files() -> list[Path]:
+    return [PACKAGE / "__init__.py", *_files(PACKAGE / "runtime")]
+
+
+def _zipped(files: list[Path], root: Path) -> bytes:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as packed:
+        for path in files:
+            packed.write(path, path.relative_to(root))
+    return archive.getvalue()
+
+
+@cache
+def runtime_name() -> str:
+    digest = hashlib.sha256(LOCK.read_bytes())
+    for path in _runtime_files():
+        digest.update(f"{path.relative_to(PACKAGE).as_posix()}\0{path.stat().st_size}\0".encode() + path.read_bytes())
+    return f"runtime-{digest.hexdigest()[:16]}"
+
+
+def wheels_name() -> str:
+    return f"wheels-{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:16]}"
+
+
+def runtime() -> bytes:
+    return _zipped(_runtime_files(), PACKAGE.parent)
+
+
+def wheels(server: dict[str, Any], source: Path | None) -> bytes:
+    """The pinned libraries, for the server's Python and not ours."""
+    python = ".".join(map(str, server["python"]))
+    glibc = tuple(map(int, server["libc"][1].split(".")[:2]))
+    platform = f"{server['machine']}-manylinux_2_{28 if glibc >= NEWEST_MANYLINUX else 17}"
+    with tempfile.TemporaryDirectory() as target:
+        fetched = subprocess.run(
+            [
+                *(find_uv_bin(), "pip", "install", "--quiet", "--target", target, "--requirement", str(LOCK)),
+                *("--python", sys.executable, "--python-version", python, "--python-platform", platform),
+                *("--only-binary", ":all:", "--require-hashes", "--no-deps", "--link-mode", "copy"),
+                *(("--no-index", "--find-links", str(source)) if source else ()),
+            ],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if fetched.returncode:
+            raise Problem(
+                f"cannot get the libraries for the server's Python {python} on {platform}:\n{fetched.stderr.strip()}",
+                "Check this machine's access to its package index, or pass --wheels FOLDER (see docs/install.md).",
+            )
+        return _zipped(_files(Path(target)), Path(target))

@@ -1,0 +1,112 @@
+"""Installs or upgrades. The order matters: nothing that runs today is touched until the last transaction commits."""
+
+import base64
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from ..problem import Problem
+from . import bundles, schema, server
+from .server import Connection, value
+
+# An arbitrary key. Advisory locks are per database, so this queues the installs of one database.
+_INSTALL_LOCK = 0x646174615F6167
+Report = Callable[[str], None]
+
+
+def connect(dsn: str) -> Connection:
+    if dsn and "=" not in dsn and "://" not in dsn:  # A bare database name, as psql takes it.
+        dsn = psycopg.conninfo.make_conninfo(dbname=dsn)
+    return psycopg.connect(dsn, autocommit=True, client_encoding="UTF8", fallback_application_name="data-agent")
+
+
+def install(
+    dsn: str,
+    report: Report = lambda step: None,
+    wheels: Path | None = None,
+    search_path: bool = False,
+    primary: str | None = None,
+) -> None:
+    with connect(dsn) as connection:
+        server.prepare(connection)
+        connection.execute("SELECT pg_advisory_lock(%s)", [_INSTALL_LOCK])
+        schema.pending_migrations(connection)
+        if value(connection, "SELECT pg_is_in_recovery()"):
+            _install_on_standby(connection, report, wheels, primary)
+        else:
+            _install_on_primary(connection, report, wheels, search_path)
+    report("Testing the installation")
+    with connect(dsn) as connection:
+        connection.execute("SELECT data_agent_internal.call('installation.smoke_test')")
+
+
+def _journal(connection: Connection, step: str, *arguments: object) -> Any:
+    return server.call(connection, "journal", bundles.runtime_name(), bundles.wheels_name(), step, arguments)
+
+
+def _stage_files(connection: Connection, report: Report, wheels: Path | None) -> None:
+    facts = server.python_of(connection)
+    for folder, what, pack in (
+        (f"{bundles.wheels_name()}-{facts['tag']}", "libraries", partial(bundles.wheels, facts, wheels)),
+        (bundles.runtime_name(), "runtime", bundles.runtime),
+    ):
+        if folder not in facts["folders"]:
+            report(f"Sending the {what} for Python {'.'.join(map(str, facts['python']))}")
+            server.call(connection, "unpack", folder, base64.b64encode(pack()).decode())
+
+
+def _install_on_primary(connection: Connection, report: Report, wheels: Path | None, search_path: bool) -> None:
+    connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
+    _stage_files(connection, report, wheels)
+    report("Setting up the roles")
+    schema.create_roles(connection)
+    # The journal sees only what is committed, so its role comes first, in a transaction of its own.
+    _journal(connection, "prove_login", _journal(connection, "create_login"))
+    report("Updating the schema")
+    try:
+        with connection.transaction():
+            connection.execute("SET LOCAL lock_timeout = '20s'")
+            schema.apply(connection)
+            if search_path:
+                _append_search_path(connection)
+    except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+        raise Problem(
+            "another transaction holds a lock on data_agent's objects; nothing was changed",
+            "Let it end (see pg_stat_activity), and install again.",
+        ) from None
+
+
+def _install_on_standby(connection: Connection, report: Report, wheels: Path | None, primary: str | None) -> None:
+    source = value(connection, "SELECT prosrc FROM pg_proc WHERE oid = to_regproc('data_agent_internal.python')")
+    if bundles.runtime_name() not in (source or ""):
+        raise Problem("this is a standby, and its primary lacks this release", "Install on the primary first.")
+    _stage_files(connection, report, wheels)
+    login = _journal(connection, "stored_login")
+    if primary:
+        with connect(primary) as upstream:
+            server.prepare(upstream)
+            address = psycopg.conninfo.make_conninfo(host=upstream.info.host, port=upstream.info.port)
+            login = _journal(upstream, "create_login") | {"primary": address}
+    if not login:
+        raise Problem("this standby does not have the journal's password", "Pass --primary DSN, to copy it from there.")
+    _journal(connection, "prove_login", login)
+
+
+def _append_search_path(connection: Connection) -> None:
+    path = value(
+        connection,
+        """SELECT coalesce((
+             SELECT substr(item, length('search_path=') + 1) FROM pg_db_role_setting, unnest(setconfig) AS item
+             WHERE setrole = 0 AND item LIKE 'search\\_path=%'
+               AND setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
+           ), reset_val) FROM pg_settings WHERE name = 'search_path'""",
+    )
+    if "data_agent" not in (part.strip(' "') for part in path.split(",")):
+        appended = f"{path}, data_agent" if path.strip(' "') else "data_agent"
+        connection.execute("SELECT set_config('search_path', %s, true)", [appended])
+        database = sql.Identifier(connection.info.dbname)
+        connection.execute(sql.SQL("ALTER DATABASE {} SET search_path FROM CURRENT").format(database))

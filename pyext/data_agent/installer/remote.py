@@ -1,0 +1,56 @@
+"""Runs in the server's Python, sent through the connection before anything is installed there."""
+
+import base64
+import compileall
+import io
+import os
+import platform
+import runpy
+import shutil
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path("data_agent")  # A backend's working directory is the data directory.
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "python": list(sys.version_info[:2]),
+        "tag": sys.implementation.cache_tag,
+        "machine": platform.machine(),
+        "libc": list(platform.libc_ver()) if hasattr(os, "RTLD_DEEPBIND") and sys.platform == "linux" else ["", ""],
+        "root": str(ROOT.absolute()),
+        "folders": [path.name for path in ROOT.glob("*")],
+    }
+
+
+def unpack(folder: str, archive: str) -> None:
+    """The folder appears whole or not at all, however many installs race for it."""
+    ROOT.mkdir(mode=0o700, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix="staging-", dir=ROOT))
+    try:
+        with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as files:
+            files.extractall(staging)
+        compileall.compile_dir(staging, quiet=2)
+        for path in staging.rglob("*"):
+            descriptor = os.open(path, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
+        staging.rename(ROOT / folder)
+    except OSError:
+        if not (ROOT / folder).is_dir():
+            raise
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def journal(shared: dict[str, Any], runtime: str, wheels: str, step: str, arguments: list[Any]) -> Any:
+    """One step of runtime/journal/setup.py."""
+    if shared.get("data_agent.folder") != runtime:
+        runpy.run_path(str(ROOT / runtime / "data_agent/runtime/backend/boot.py"))["load"](shared, runtime, wheels)
+    from data_agent.runtime.journal import setup
+
+    return getattr(setup, step)(*arguments)

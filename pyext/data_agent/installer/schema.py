@@ -1,0 +1,52 @@
+"""Brings the schemas up to date, in the caller's transaction."""
+
+import hashlib
+from pathlib import Path
+
+from ..problem import Problem
+from . import bundles
+from .server import Connection, value
+
+SQL = bundles.PACKAGE / "sql"
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(_text(path).encode()).hexdigest()
+
+
+def pending_migrations(connection: Connection) -> list[Path]:
+    shipped = {path.name: path for path in sorted((SQL / "migrations").glob("*.sql"))}
+    if not value(connection, "SELECT to_regclass('data_agent_internal.migrations')"):
+        if value(connection, "SELECT to_regnamespace('data_agent')"):
+            raise Problem('this database has a schema "data_agent" that is not ours', "Rename or drop it first.")
+        return list(shipped.values())
+    applied = dict(connection.execute("SELECT name, sha256 FROM data_agent_internal.migrations").fetchall())
+    for name, digest in applied.items():
+        if name not in shipped:
+            raise Problem(
+                f"this database is newer than this release: it has migration {name}", "Upgrade pg-data-agent."
+            )
+        if _hash(shipped[name]) != digest:
+            raise Problem(f"migration {name} was edited after it was applied", "Install from an unchanged release.")
+    return [path for name, path in shipped.items() if name not in applied]
+
+
+def create_roles(connection: Connection) -> None:
+    connection.execute(_text(SQL / "roles.sql"))
+
+
+def apply(connection: Connection) -> None:
+    for path in pending_migrations(connection):
+        connection.execute(_text(path))
+        connection.execute("INSERT INTO data_agent_internal.migrations VALUES (%s, %s)", [path.name, _hash(path)])
+    for folder in ("internal", "api", "views"):
+        for path in sorted((SQL / folder).glob("*.sql")):
+            text = _text(path).replace("{{runtime}}", bundles.runtime_name())
+            connection.execute(text.replace("{{wheels}}", bundles.wheels_name()))
+    for path in sorted(SQL.glob("grants*.sql")):
+        connection.execute(_text(path))
+    connection.execute("CALL data_agent_internal.retire_stale_roles()")

@@ -1,0 +1,103 @@
+"""The server as the installer reaches it: through one superuser connection."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from ..problem import Problem
+
+OLDEST_POSTGRES = 15
+OLDEST_PYTHON = (3, 11)
+Connection = psycopg.Connection[Any]
+
+# A DO block takes no arguments and returns nothing, so both go through a setting. That works on a standby too.
+_CALL = """
+import json
+request = json.loads(plpy.execute("SELECT current_setting('data_agent.message') AS m")[0]["m"])
+scope = {"__name__": "remote"}
+exec(request["source"], scope)
+try:
+    shared = [GD] if request["function"] == "journal" else []
+    reply = {"result": scope[request["function"]](*shared, *request["arguments"])}
+except Exception as error:
+    reply = {"cause": str(error), "remedy": getattr(error, "hint", "")}
+plpy.execute(plpy.prepare("SELECT set_config('data_agent.message', $1, true)", ["text"]), [json.dumps(reply)])
+"""
+# Keeps megabytes of wheels and the journal's password out of the log, and the role's settings out of our way.
+_SETTINGS = """
+SET search_path = pg_catalog, pg_temp; SET log_statement = none; SET log_min_duration_statement = -1;
+SET log_parameter_max_length = 0; SET log_parameter_max_length_on_error = 0; SET statement_timeout = 0;
+SET client_min_messages = warning; SET password_encryption = 'scram-sha-256'; SET standard_conforming_strings = on;
+SET default_transaction_isolation = 'read committed'
+"""
+
+
+def value(connection: Connection, query: str, *arguments: object) -> Any:
+    row = connection.execute(query, arguments or None).fetchone()
+    return row[0] if row else None
+
+
+def prepare(connection: Connection) -> None:
+    """Refuses a server or a role that cannot work, before anything is changed."""
+    major = connection.info.server_version // 10000
+    if major < OLDEST_POSTGRES:
+        raise Problem(f"this server is PostgreSQL {major}", f"Upgrade it to {OLDEST_POSTGRES} or later.")
+    if value(connection, "SHOW is_superuser") != "on":
+        raise Problem(
+            f'role "{connection.info.user}" is not a superuser',
+            "Connect as one, as in -d 'dbname=mydb user=postgres'. Only a superuser can create PL/Python functions.",
+        )
+    connection.execute(_SETTINGS)
+    if (encoding := value(connection, "SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+        raise Problem(
+            f"this database's encoding is {encoding}, which cannot store all that a model may write",
+            "Use a database created with ENCODING 'UTF8'.",
+        )
+    if not value(connection, "SELECT true FROM pg_available_extensions WHERE name = 'plpython3u'"):
+        raise Problem(
+            "this server does not have plpython3u",
+            f"On the server, install postgresql-plpython3-{major} (Debian, Ubuntu) or postgresql{major}-plpython3 "
+            "(RHEL). No restart is needed. Most managed services do not offer it.",
+        )
+
+
+def call(connection: Connection, function: str, *arguments: object) -> Any:
+    """Calls a function of remote.py in the server."""
+    source = Path(__file__).with_name("remote.py").read_text(encoding="utf-8")
+    request = json.dumps({"source": source, "function": function, "arguments": arguments})
+    with connection.transaction():
+        connection.execute("SELECT set_config('data_agent.message', %s, true) IS NULL", [request])
+        connection.execute(sql.SQL("DO LANGUAGE plpython3u {}").format(_CALL))
+        reply = json.loads(value(connection, "SELECT current_setting('data_agent.message')"))
+        if "cause" in reply:
+            raise Problem(reply["cause"], reply["remedy"] or "Correct that on the server, and run this again.")
+    return reply["result"]
+
+
+def python_of(connection: Connection) -> dict[str, Any]:
+    version = tuple(map(int, _python_version(connection).split(".")))
+    if version < OLDEST_PYTHON:
+        raise Problem(
+            f"this server's plpython3u runs Python {'.'.join(map(str, version))}",
+            f"Install a plpython3u that was built for Python {'.'.join(map(str, OLDEST_PYTHON))} or later.",
+        )
+    facts: dict[str, Any] = call(connection, "describe")
+    if facts["libc"][0] != "glibc":
+        raise Problem(
+            "this server does not run on Linux with glibc, where alone the SQL parser can be loaded safely",
+            "Use a Debian-based or RHEL-based server or image, not Alpine.",
+        )
+    return facts
+
+
+def _python_version(connection: Connection) -> str:
+    """Asked apart from the rest, which an old Python could not even compile."""
+    with connection.transaction():
+        connection.execute(
+            "DO LANGUAGE plpython3u $$import sys; "
+            """plpy.execute("SET LOCAL data_agent.message = '%d.%d'" % sys.version_info[:2])$$"""
+        )
+        return str(value(connection, "SELECT current_setting('data_agent.message')"))

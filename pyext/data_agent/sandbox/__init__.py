@@ -1,0 +1,1 @@
+"""A private PostgreSQL with a sample shop."""

@@ -1,0 +1,53 @@
+"""PostgreSQL with PL/Python and pgvector, from conda-forge."""
+
+import asyncio
+import fcntl
+import os
+from pathlib import Path
+
+from ..problem import Problem
+from .account import home
+
+NEWEST_POSTGRES = 18
+
+
+def folder() -> Path:
+    """Where the sandbox's programs are, or will be."""
+    return home() / f"postgresql-{NEWEST_POSTGRES}" / "bin"
+
+
+def postgres(major: int = NEWEST_POSTGRES) -> Path:
+    """Its bin folder. pgvector is built only for recent versions, so older ones come without it."""
+    vector = ["pgvector"] if major == NEWEST_POSTGRES else []
+    return provide(f"postgresql-{major}", [f"postgresql-plpython {major}.*", "python >=3.11", *vector])
+
+
+def provide(name: str, specs: list[str]) -> Path:
+    prefix = home() / name
+    ready = prefix / ".ready"
+    if ready.exists():
+        return prefix / "bin"
+    umask = os.umask(0o022)  # The server's account must be able to read it.
+    try:
+        home().mkdir(parents=True, exist_ok=True)
+        with (home() / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not ready.exists():
+                asyncio.run(_download(prefix, specs))
+                ready.touch()
+    finally:
+        os.umask(umask)
+    return prefix / "bin"
+
+
+async def _download(prefix: Path, specs: list[str]) -> None:
+    import rattler
+
+    try:
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, execute_link_scripts=False, show_progress=True)
+    except Exception as error:  # rattler's errors have no common class.
+        raise Problem(
+            f"cannot get {specs[0]} from conda-forge: {error}",
+            "Check this machine's network, or use a server of your own with `data-agent install -d DSN`.",
+        ) from None

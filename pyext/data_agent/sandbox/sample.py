@@ -1,0 +1,53 @@
+"""The sandbox: one cluster with one database, which holds the product and the sample shop."""
+
+import json
+from pathlib import Path
+
+from ..installer.install import Report, connect, install
+from ..installer.server import Connection, value
+from ..runtime.definitions import documents
+from . import programs
+from .account import home
+from .cluster import Cluster
+
+DATABASE = "shop"
+SHOP = Path(__file__).with_name("shop")
+SELLERS = ("head_office", "europe_sales")
+AUDITOR = "auditor"
+
+
+def cluster() -> Cluster:
+    return Cluster(programs.folder(), home() / "sandbox")
+
+
+def up(report: Report) -> Cluster:
+    programs.postgres()
+    sandbox = cluster()
+    report("Starting PostgreSQL")
+    sandbox.start()
+    with connect(sandbox.url()) as connection:
+        if not value(connection, "SELECT true FROM pg_database WHERE datname = %s", DATABASE):
+            connection.execute(f"CREATE DATABASE {DATABASE}")
+            connection.execute(f"ALTER DATABASE {DATABASE} SET search_path = public, shop")
+    install(sandbox.url(DATABASE), report, search_path=True)
+    with connect(sandbox.url(DATABASE)) as connection:
+        connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        if not value(connection, "SELECT to_regnamespace('shop')"):
+            report("Stocking the shop")
+            stock(connection)
+    return sandbox
+
+
+def stock(connection: Connection) -> None:
+    with connection.transaction():
+        for role in (*SELLERS, AUDITOR):
+            if not value(connection, "SELECT to_regrole(%s)", role):
+                connection.execute(f"CREATE ROLE {role} LOGIN {'IN ROLE data_agent_user' * (role in SELLERS)}")
+        connection.execute(f"GRANT SELECT ON data_agent.dba_ai_agent_team_history TO {AUDITOR}")
+        connection.execute((SHOP / "tables.sql").read_text(encoding="utf-8"))
+        for path in sorted(SHOP.glob("*.yaml")):
+            for each in documents.read_all(path.read_text(encoding="utf-8"), path.name):
+                kind, name = each["kind"], each["name"]
+                connection.execute(f"SELECT data_agent.create_{kind}(%s, %s)", [name, json.dumps(each["spec"])])
+                for role in each.get("grants", []):
+                    connection.execute("SELECT data_agent.grant_usage(%s, %s, %s)", [kind, name, role])
