@@ -1,0 +1,108 @@
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from pytest_postgresql.janitor import DatabaseJanitor
+
+from data_agent.installer.install import install
+from data_agent.sandbox import programs as conda
+from support import clusters, database
+from support.database import Database
+from support.model_server import ModelServer
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+_numbers = count()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", default="18", help="a major version from conda-forge, or a bin folder")
+    parser.addoption("--data", type=Path, help="the folder of public data, for conformance tests")
+
+
+@pytest.fixture(scope="session")
+def programs(request):
+    chosen = request.config.getoption("--postgres")
+    return conda.postgres(int(chosen)) if chosen.isdigit() else Path(chosen)
+
+
+@pytest.fixture(scope="session")
+def data(request):
+    return request.config.getoption("--data").absolute()
+
+
+@pytest.fixture(scope="session")
+def cluster(programs):
+    with clusters.new_cluster(programs, fsync="off") as started:
+        clusters.add_roles(started)
+        yield started
+        assert "terminated by signal" not in started.log.read_text(errors="replace"), "a backend crashed"
+
+
+@pytest.fixture
+def new_database(cluster):
+    """Makes databases, with the product unless told otherwise, and drops them afterwards."""
+    logged = cluster.log.stat().st_size
+    with ExitStack() as stack:
+
+        def make(name=None, installed=True):
+            db = Database(cluster, name or f"test_{next(_numbers)}")
+            stack.enter_context(
+                DatabaseJanitor(user="postgres", host=str(cluster.folder), port=cluster.port, dbname=db.name)
+            )
+            stack.callback(db.close)
+            if installed:
+                install(db.url)
+            return db
+
+        yield make
+    with cluster.log.open(errors="replace") as log:
+        log.seek(logged)
+        _, _, internal_error = log.read().partition("data_agent: Traceback")
+    if internal_error:
+        pytest.fail(internal_error[:4000], pytrace=False)
+
+
+@pytest.fixture
+def db(new_database):
+    return new_database()
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def shop(db, model):
+    return clusters.open_shop(db, model)
+
+
+@pytest.fixture
+def private_shop(programs, model):
+    with clusters.private_shop(programs, model, fsync="off") as db:
+        yield db
+
+
+@pytest.fixture(scope="session")
+def response_schema(request):
+    if request.config.getoption("--data"):
+        from support.cortex import message_validator
+
+        return message_validator(request.getfixturevalue("data"))
+    return None
+
+
+@pytest.fixture(autouse=True)
+def responses_conform(response_schema):
+    """Under `make conformance`, every response of every test must fit Snowflake's schema."""
+    database.responses.clear()
+    yield
+    for response in database.responses if response_schema else ():
+        if "role" in response:
+            response_schema.validate(response)
