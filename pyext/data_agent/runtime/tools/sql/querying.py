@@ -1,0 +1,117 @@
+"""What every SQL tool shares, whether its relations are real tables or a semantic model's."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from ... import limits
+from ...backend.caller import Caller
+from ...definitions.draft import Draft
+from ...definitions.tool import Declared
+from ...errors import AgentError, Code
+from ...jsontext import Json
+from ...shapes import Strict
+from .. import routines
+from ..base import Invocation, Tool, object_schema, text_argument
+from ..environment import Environment
+from . import catalog, guard, narration, parsing, results
+
+
+class Verified(Struct):
+    question: str
+    sql: str
+
+
+class Rules(Struct):
+    """The common keys as they are stored."""
+
+    functions: list[list[str]]
+    max_rows: int
+    seconds: float
+
+
+class Resource(Strict):
+    """The common keys as an author writes them."""
+
+    functions: list[str] = []
+    max_rows: Annotated[int, Meta(ge=1, le=limits.RESULT_ROWS)] = 1000
+    execution_environment: Environment = field(default_factory=Environment)
+    warehouse: Any = None
+
+    def rules(self, draft: Draft, path: str) -> Rules:
+        rules = Rules([], self.max_rows, self.execution_environment.seconds)
+        for place, text in enumerate(self.functions):
+            with draft.problems.at(f"{path}.functions[{place}]"):
+                routine = routines.resolve(text, draft.caller, draft.schemas)[0]
+                rules.functions.append([routine.schema, routine.name])
+        return rules
+
+
+def normalised(question: str) -> str:
+    return " ".join(question.casefold().split()).rstrip("?.!。？ ")
+
+
+class QueryTool(Tool, ABC):
+    """A subclass says what its relations are, in `locate` and in `prompt`."""
+
+    def __init__(self, declared: Declared, rules: Rules, verified_queries: list[Verified], caller: Caller) -> None:
+        super().__init__(
+            declared,
+            "Runs one read-only PostgreSQL SELECT over this tool's tables and returns its rows.",
+            object_schema(["sql"], sql={"type": "string", "description": "One SELECT statement."}),
+        )
+        self.rules = rules
+        self.verified_queries = verified_queries
+        self.caller = caller
+        catalog.refresh()
+
+    @abstractmethod
+    def locate(self, mention: parsing.Mention) -> guard.Edit | None:
+        """How to rewrite a relation's name, if at all. Raises for one that the tool lacks."""
+
+    def guidance(self, question: str) -> list[str]:
+        """The lines that end the prompt: further functions, and verified queries."""
+        lines = []
+        if self.rules.functions:
+            lines.append("Its SQL may also call: " + ", ".join(map(".".join, self.rules.functions)))
+        return lines + [f"Verified: {each.question}\n{each.sql}" for each in self.verified_queries]
+
+    def guarded(self, sql: str) -> str:
+        """The SQL to run in its place."""
+        return guard.check(parsing.parse(sql), self.caller, self.rules.functions, self.locate)
+
+    def reading(self, invocation: Invocation) -> AbstractContextManager[None]:
+        return self.caller.reading(min(self.rules.seconds, invocation.seconds))
+
+    def rehearse(self, sql: str) -> None:
+        """Checks SQL without running it. An author need not be able to read what the agent's users can."""
+        guarded = self.guarded(sql)
+        try:
+            with self.caller.reading(self.rules.seconds):
+                results.columns_of(guarded)
+        except AgentError as error:
+            if error.code != Code.FORBIDDEN:
+                raise
+
+    def execute(self, sql: str, invocation: Invocation) -> Json:
+        catalog.refresh()
+        guarded = self.guarded(sql)
+        with self.reading(invocation):
+            result = results.read(guarded, self.rules.max_rows)
+        invocation.diagnostics["rows"] = len(result["result_set"]["data"])
+        return result | {"sql": sql, "verified_query_used": any(each.sql == sql for each in self.verified_queries)}
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        return self.execute(text_argument(arguments, "sql"), invocation)
+
+    def verified(self, question: str) -> Json | None:
+        asked = normalised(question)
+        return next(({"sql": each.sql} for each in self.verified_queries if normalised(each.question) == asked), None)
+
+    def narrate(self, arguments: Json, result: Any) -> str | None:
+        return narration.in_words(result)
+
+    def suggestions(self) -> list[str]:
+        return [each.question for each in self.verified_queries]
