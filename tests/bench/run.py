@@ -5,18 +5,24 @@ import os
 import platform
 import re
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+import history
+import scaling
 import versus
 from report import timed
 from stage import open_stage
 
 from data_agent.sandbox import programs
 
-SECTIONS = {"single": versus.single, "batch": versus.batch}
+SECTIONS = {"single": versus.single, "batch": versus.batch, "history": history.views, "rest": scaling.everything_else}
+# The parts of `rest`, each of which can be run alone.
+PARTS = {case.__name__: partial(scaling.everything_else, cases=[case]) for case in scaling.CASES}
+CHOICES = SECTIONS | PARTS
 _PACKAGES = ("langgraph", "langgraph-checkpoint-postgres", "pydantic-ai-slim", "dbos", "openai-agents")
 _PYTHON = """
 CREATE FUNCTION python() RETURNS text LANGUAGE plpython3u AS 'import platform; return platform.python_version()'
@@ -38,17 +44,19 @@ def describe(stage):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument(
+        "sections", nargs="*", help=f"{', '.join(SECTIONS)} (all by default); or parts of rest: {', '.join(PARTS)}"
+    )
     parser.add_argument("--quick", action="store_true", help="small sizes, to try the benchmark itself")
     parser.add_argument("--postgres", default="18", help="a major version from conda-forge, or a bin folder")
     options = parser.parse_args()
-    if unknown := set(options.sections) - SECTIONS.keys():
-        parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
+    if unknown := set(options.sections) - CHOICES.keys():
+        parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(CHOICES)}")
     folder = programs.postgres(int(options.postgres)) if options.postgres.isdigit() else Path(options.postgres)
     with open_stage(folder, options.quick) as stage:
         describe(stage)
         for name in options.sections or SECTIONS:
-            seconds, _ = timed(SECTIONS[name], stage)
+            seconds, _ = timed(CHOICES[name], stage)
             print(f"({name} took {seconds:.0f} s)", file=sys.stderr)
 
 

@@ -1,5 +1,7 @@
 """The work that every contender does: one question, two model calls and one query."""
 
+import json
+
 CUSTOMERS = 2000
 TOOL = "sales"
 ROLE = "alice"
@@ -26,6 +28,11 @@ def question(number):
 def answer(number):
     """The model only repeats the figure that it was sent, so this proves that the right query ran."""
     return f"The total is {5 * (number % CUSTOMERS) + 1}.25."
+
+
+def calling(tool, **arguments):
+    """A question that makes the model call this tool instead."""
+    return f"Call {tool} with {json.dumps(arguments)}"
 
 
 def check(found, expected, what):
