@@ -67,9 +67,10 @@ GRANT USAGE ON SCHEMA data_agent_internal TO data_agent_user, data_agent_journal
 
 -- The runtime itself refuses what is for administrators, with the remedy.
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA data_agent TO data_agent_user;
-GRANT EXECUTE ON FUNCTION
+GRANT EXECUTE ON ROUTINE
   data_agent_internal.python, data_agent_internal.call_for_rows, data_agent_internal.call,
-  data_agent_internal.perform, data_agent_internal.gateway
+  data_agent_internal.perform, data_agent_internal.gateway, data_agent_internal.python_that_commits,
+  data_agent_internal.raise
 TO data_agent_user;
 
 -- A view's functions run with the privileges of whoever reads it.
@@ -83,17 +84,17 @@ TO PUBLIC;
 GRANT SELECT ON
   data_agent_internal.visible_runs, data_agent_internal.visible_tasks, data_agent_internal.visible_steps,
   data_agent_internal.receipts, data_agent_internal.threads, data_agent_internal.turns,
-  data_agent_internal.definitions, data_agent_internal.grants
+  data_agent_internal.definitions, data_agent_internal.grants, data_agent_internal.fill_failures
 TO data_agent_user_views, data_agent_dba_views;
-GRANT SELECT ON data_agent_internal.changes TO data_agent_dba_views;
+GRANT SELECT ON data_agent_internal.changes, data_agent_internal.daily_limits TO data_agent_dba_views;
 
 GRANT SELECT, INSERT, UPDATE ON
-  data_agent_internal.runs, data_agent_internal.tasks, data_agent_internal.steps, data_agent_internal.threads
+  data_agent_internal.runs, data_agent_internal.tasks, data_agent_internal.steps, data_agent_internal.threads,
+  data_agent_internal.snapshots, data_agent_internal.daily_usage
 TO data_agent_journal;
 GRANT SELECT ON data_agent_internal.receipts TO data_agent_journal;
-GRANT SELECT, INSERT ON data_agent_internal.turns, data_agent_internal.snapshots, data_agent_internal.known_roles
-TO data_agent_journal;
+GRANT SELECT, INSERT ON data_agent_internal.turns, data_agent_internal.known_roles TO data_agent_journal;
 GRANT EXECUTE ON FUNCTION
   data_agent_internal.write_history, data_agent_internal.cancel, data_agent_internal.ancestors,
-  data_agent_internal.remember_roles
+  data_agent_internal.remember_roles, data_agent_internal.spend
 TO data_agent_journal;

@@ -20,11 +20,6 @@ FOR EACH ROW EXECUTE FUNCTION data_agent_internal.announce_state();
 DO $$
 DECLARE
   history text;
-  visible text;
-  started_it constant text :=
-    'invoker = data_agent_internal.me() AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))';
-  owns_it constant text :=
-    'owner = data_agent_internal.me() AND (SELECT data_agent_internal.end_user_of(data_agent_internal.me())) IN ('''', end_user)';
 BEGIN
   FOREACH history IN ARRAY ARRAY['runs', 'tasks', 'steps'] LOOP
     EXECUTE format($trigger$
@@ -36,14 +31,6 @@ BEGIN
         WHEN 'RESUMING' THEN false
         ELSE true END)
       EXECUTE FUNCTION data_agent_internal.refuse_state_change()$trigger$, history);
-
-    visible := format('data_agent_internal.%I', 'visible_' || history);
-    EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', visible);
-    EXECUTE format('DROP POLICY IF EXISTS everything ON %s', visible);
-    EXECUTE format('CREATE POLICY everything ON %s FOR SELECT TO data_agent_dba_views USING (true)', visible);
-    EXECUTE format('DROP POLICY IF EXISTS own_rows ON %s', visible);
-    EXECUTE format('CREATE POLICY own_rows ON %s FOR SELECT TO data_agent_user_views USING (%s OR %s)',
-                   visible, started_it, owns_it);
   END LOOP;
 END
 $$;

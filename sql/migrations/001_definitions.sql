@@ -72,3 +72,12 @@ CREATE TABLE data_agent_internal.changes (
   name text NOT NULL,
   detail text
 );
+
+CREATE TABLE data_agent_internal.daily_limits (
+  role regrole,
+  end_user text,  -- empty for the role as a whole, * for each of its end users
+  tokens bigint,
+  cost numeric,
+  id uuid NOT NULL DEFAULT gen_random_uuid(),
+  PRIMARY KEY (role, end_user)
+);

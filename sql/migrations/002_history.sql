@@ -6,7 +6,8 @@ CREATE TYPE data_agent_internal.state AS ENUM ('RUNNING', 'WAITING_FOR_HUMAN', '
 -- What a run was made of, stored once for each hash.
 CREATE TABLE data_agent_internal.snapshots (
   hash text PRIMARY KEY,
-  body text NOT NULL
+  body text NOT NULL,
+  stored timestamptz NOT NULL DEFAULT now()
 );
 
 CREATE TABLE data_agent_internal.runs (
@@ -144,6 +145,28 @@ CREATE TABLE data_agent_internal.receipts (
   run_id text COLLATE "C",
   position integer,
   PRIMARY KEY (run_id, position)
+);
+
+CREATE TABLE data_agent_internal.fill_failures (
+  invoker regrole,
+  end_user text,
+  table_name text,
+  column_name text,
+  key jsonb,
+  run_id text,
+  error_code text NOT NULL,
+  error_message text NOT NULL,
+  failed timestamptz NOT NULL,
+  PRIMARY KEY (invoker, end_user, table_name, column_name, key)
+);
+
+CREATE TABLE data_agent_internal.daily_usage (
+  limit_id uuid,
+  end_user text,
+  day timestamptz,
+  tokens bigint NOT NULL,
+  cost numeric NOT NULL,
+  PRIMARY KEY (limit_id, end_user, day)
 );
 
 -- The views read each table through a partitioned parent that has the row security. A security_barrier view

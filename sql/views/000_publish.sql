@@ -1,11 +1,14 @@
+-- The condition under which a row is its reader's own.
+CREATE OR REPLACE FUNCTION pg_temp.started_by_reader() RETURNS text LANGUAGE sql
+RETURN 'invoker = data_agent_internal.me() AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))';
+
 -- Makes dba_<name> and user_<name> from one list of columns, each [name, expression, comment].
 --   [name]  is left out of the user_ view;
 --   name*   is a payload: the user_ view shows it only where shows_payload holds, and auditors may not read it.
 -- A view whose user_filter is its only protection gets a security barrier; the others rest on row security.
 CREATE OR REPLACE PROCEDURE pg_temp.publish(
   name text, purpose text, source text, columns text[],
-  shows_payload text DEFAULT
-    'invoker = data_agent_internal.me() AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))',
+  shows_payload text DEFAULT pg_temp.started_by_reader(),
   user_filter text DEFAULT 'true', barrier boolean DEFAULT false, audiences text[] DEFAULT '{dba,user}'
 ) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

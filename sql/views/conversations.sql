@@ -16,9 +16,7 @@ CALL pg_temp.publish('ai_agent_waiting_runs', 'One row for each question or tool
   ['tool_use_id', 'call_id', 'For a permission_decision or a tool_result.'],
   ['question*', $$CASE waits_for WHEN 'answer' THEN input::json ->> 'question' END$$, 'the question for the person.'],
   ['input*', 'input', 'the call''s arguments, as JSON.']],
-  user_filter => 'invoker = data_agent_internal.me()
-                  AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))',
-  barrier => true);
+  user_filter => pg_temp.started_by_reader(), barrier => true);
 
 CALL pg_temp.publish('cloud_ai_conversation_prompts',
   'Under a run''s conversation id, the person''s prompts and the answers. Under a task''s, each step and the reply to it.', $$(
@@ -44,9 +42,7 @@ CALL pg_temp.publish('cloud_ai_conversation_prompts',
   ['prompt_response*', 'response', 'the answer, or the tool calls as JSON.'],
   ['created', 'start_date', 'When it was asked.'],
   ['team_exec_id', 'run_id', 'The run''s id.']],
-  user_filter => 'invoker = data_agent_internal.me()
-                  AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))',
-  barrier => true);
+  user_filter => pg_temp.started_by_reader(), barrier => true);
 
 CALL pg_temp.publish('ai_agent_threads', 'One row for each thread.', 'data_agent_internal.threads AS t WHERE true', ARRAY[
   ['thread_id', 'thread_id', 'The thread''s id.'],
@@ -57,6 +53,5 @@ CALL pg_temp.publish('ai_agent_threads', 'One row for each thread.', 'data_agent
   ['modified', '(SELECT max(created) FROM data_agent_internal.turns WHERE thread_id = t.thread_id)', 'When it last got a message.'],
   ['message_count', '(SELECT 2 * count(*) FROM data_agent_internal.turns WHERE thread_id = t.thread_id)', 'Messages on all its forks.'],
   ['[dropped]', 'dropped', 'When drop_thread hid it.']],
-  user_filter => 'invoker = data_agent_internal.me() AND dropped IS NULL
-                  AND end_user = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))',
+  user_filter => pg_temp.started_by_reader() || ' AND dropped IS NULL',
   barrier => true);

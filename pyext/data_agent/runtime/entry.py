@@ -10,7 +10,7 @@ from . import jsontext
 from .backend import caller, spi
 from .errors import AgentError, Code, Interrupted
 
-Outcome = tuple[list[str | None] | None, str | None, str | None, str | None, str | None]
+Outcome = tuple[list[str | None] | None, list[str] | None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _entries: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {}
@@ -44,9 +44,9 @@ def call(name: str, schemas: list[str], arguments: list[str | None]) -> Outcome:
     except (Exception, Interrupted) as raised:
         error = as_agent_error(raised)
         detail = "\n".join(filter(None, [error.run_id and f"run_id: {error.run_id}", error.detail]))
-        message, detail, hint = map(jsontext.storable, (error.message, detail, error.hint or "See docs/reference.md."))
-        return None, str(error.code), message, detail, hint
-    return (result if isinstance(result, list) else [result]), None, None, None, None
+        hint = error.hint or "See docs/reference.md."
+        return None, [jsontext.storable(str(text)) for text in (error.code, error.message, hint, detail)]
+    return (result if isinstance(result, list) else [result]), None
 
 
 def _dispatch(name: str, schemas: list[str], arguments: list[str | None]) -> Any:

@@ -64,6 +64,21 @@ class Caller(Struct):
                 yield
             spi.query(_SET_PATH, "pg_catalog, pg_temp")
 
+    def commit(self) -> None:
+        """For a procedure. The next transaction must be the same caller's, though SET LOCAL has ended."""
+        spi.query(_SET_PATH, self.search_path)  # For deferred triggers.
+        try:
+            spi.commit()
+        except AgentError as error:
+            if error.code == "2D000":
+                error.message, error.hint = "this procedure commits as it goes", "CALL it outside a transaction block."
+            raise
+        finally:
+            spi.query(_SET_PATH, "pg_catalog, pg_temp")
+        now = identify(self.schemas)
+        if (now.role, now.end_user) != (self.role, self.end_user):
+            raise AgentError(Code.FORBIDDEN, "a commit changed the role or end user", "Use SET, not SET LOCAL.")
+
 
 def identify(schemas: list[str]) -> Caller:
     row = spi.query(_IDENTIFY)[0]

@@ -99,6 +99,13 @@ def time_limit(seconds: float) -> Iterator[None]:
                 tick()
 
 
+def commit() -> None:
+    try:
+        plpy.commit()
+    except plpy.SPIError as error:
+        raise _translate(error) from None
+
+
 def notice(message: str) -> None:
     plpy.notice(message)
 

@@ -10,6 +10,7 @@ from ..backend import spi
 from ..backend.caller import Caller
 from ..backend.gateway import privileged
 from ..errors import AgentError, Code
+from ..journal import spending
 from . import store
 from .store import Definition
 
@@ -37,11 +38,12 @@ class _Snapshot(Struct):
 
 
 class Blueprint:
-    def __init__(self, root: Definition, parts: dict[str, Definition], edges: Edges) -> None:
+    def __init__(self, root: Definition, parts: dict[str, Definition], edges: Edges, caller: Caller) -> None:
         self.root = root
         self.parts = {root.id: root} | parts
         self.edges = edges
         self.default_model = Definition(**spi.query(_DEFAULT_MODEL)[0])
+        self.daily_limits = spending.limits_of(caller)
 
     def model(self, model_id: str | None) -> Definition:
         return _enabled(self.parts[model_id] if model_id else self.default_model)
@@ -91,7 +93,7 @@ def with_parts(caller: Caller, ids: list[str]) -> dict[str, Definition]:
 def load(caller: Caller, kind: str, text: str) -> Blueprint:
     root = _enabled(store.require(caller, kind, text))
     edges = store.edges_below(root.id)
-    return Blueprint(root, _usable_parts(caller, edges), edges)
+    return Blueprint(root, _usable_parts(caller, edges), edges, caller)
 
 
 @privileged
@@ -106,4 +108,4 @@ def restore(caller: Caller, snapshot_text: str) -> Blueprint:
     for part in snapshot.definitions:
         owner = today.get(part.id, today[snapshot.root]).owner
         parts[part.id] = today[part.id] if part.kind == "model" else structs.replace(part, owner=owner)
-    return Blueprint(parts[snapshot.root], parts, snapshot.edges)
+    return Blueprint(parts[snapshot.root], parts, snapshot.edges, caller)

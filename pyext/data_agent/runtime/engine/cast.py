@@ -1,5 +1,6 @@
 """A blueprint made ready to run: its agents with their models and tools. The runs of one SQL call share it."""
 
+from decimal import Decimal
 from functools import cached_property
 
 import msgspec
@@ -41,6 +42,7 @@ class Cast:
     def __init__(self, caller: Caller, blueprint: Blueprint) -> None:
         self.caller = caller
         self.blueprint = blueprint
+        self.cost: Decimal | None = None  # Of all its runs so far, failed ones too.
         self._clients: dict[str, Client] = {}
         self._setting = Setting(caller, blueprint.parts, self._client)
         root = blueprint.root

@@ -3,15 +3,16 @@
 import asyncio
 import time
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from .. import jsontext
 from ..backend import loop
 from ..errors import AgentError, Code
-from ..journal import connection, writer
+from ..journal import connection, spending, writer
 from ..journal.connection import Session
 from ..journal.rows import Row, RunRow, State, Step, TaskRow, ThreadRow, TurnRow, now
-from ..models.messages import Message
+from ..models.messages import Message, Usage
 from . import transcript
 from .budget import Allowance
 from .cast import Cast
@@ -83,6 +84,17 @@ class Run:
         step.end(State.SUCCEEDED if ok else State.FAILED)
         self.stored_bytes += len(step.output)
         self.changed(step)
+
+    async def charge(self, step: Step, usage: Usage, cost: Decimal | None) -> None:
+        step.input_tokens, step.output_tokens, step.cost = usage.input, usage.output, cost
+        step.cached_tokens, step.cache_write_tokens = usage.cache_read, usage.cache_write
+        self.row.input_tokens += usage.input
+        self.row.output_tokens += usage.output
+        if cost is not None:
+            self.row.cost = (self.row.cost or 0) + cost
+            self.cast.cost = (self.cast.cost or 0) + cost
+        for limit in self.cast.blueprint.daily_limits:
+            await spending.add(self.session, self.cast.caller, limit, usage.input + usage.output, cost)
 
     def add_turn(self, thread_id: int, parent_message_id: int) -> None:
         row = self.row

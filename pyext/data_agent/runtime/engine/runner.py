@@ -103,6 +103,8 @@ async def _drive(run: Run) -> Run:
                 await resuming.accept(run)
             await _do_tasks(run)
         except Paused:
+            blueprint = run.cast.blueprint
+            await store.keep_snapshot(session, blueprint.digest, blueprint.snapshot)
             run.pause()
             await run.save()  # A cancel_run that came just before would otherwise leave it waiting.
         else:
@@ -117,8 +119,12 @@ async def _drive(run: Run) -> Run:
 
 async def _claim(run: Run) -> None:
     run.expect_until(min(run.allowance.deadline, loop.event_loop.time() + 60))
-    # If this wait is cancelled, the session closes, so a claim that did commit reads as lost and not as alive.
+    if run.row.run_id in run.session.live_runs:  # Twice in one batch.
+        raise resuming.not_waiting(run.row.run_id)
+    # Live from now on: if this wait is cancelled the session closes, and a claim that did commit reads as lost.
+    run.session.live_runs.add(run.row.run_id)
     if not await store.claim(run.session, run.row):
+        run.session.live_runs.discard(run.row.run_id)
         raise resuming.not_waiting(run.row.run_id)
 
 

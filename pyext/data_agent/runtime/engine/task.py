@@ -4,6 +4,7 @@ import asyncio
 
 from .. import jsontext
 from ..errors import AgentError, Code
+from ..journal import spending
 from ..journal.rows import State, Step, TaskRow
 from ..models import builtin
 from ..models.client import Attempts, Client
@@ -154,6 +155,8 @@ class TaskLoop:
 
     async def _call_model(self, client: Client) -> tuple[Step, Reply]:
         run = self.run
+        for limit in run.cast.blueprint.daily_limits:
+            await spending.check(run.session, run.cast.caller, limit)
         exchange = self._exchange(client)
         number = sum(step.kind == "model" for step in self.steps)
         step = run.add_step("model", self.row, State.RUNNING, name=client.model.name, step=number)
@@ -170,14 +173,8 @@ class TaskLoop:
             run.interruptible = None
             step.attempts = attempts.count
 
-        step.input_tokens, step.output_tokens = usage.input, usage.output
-        step.cached_tokens, step.cache_write_tokens = usage.cache_read, usage.cache_write
-        step.cost = client.cost(usage)
         step.output = jsontext.dumps(reply)  # Kept in history even if the run fails on it.
-        run.row.input_tokens += usage.input
-        run.row.output_tokens += usage.output
-        if step.cost is not None:
-            run.row.cost = (run.row.cost or 0) + step.cost
+        await run.charge(step, usage, client.cost(usage))
         self.budget.check_tokens(needed=0)
         if reply.incomplete and reply.calls and not any(call.problem for call in reply.calls):
             # Its arguments parse, but nobody knows that they are all there.

@@ -64,6 +64,13 @@ class Session:
 
     async def value(self, sql: str, *arguments: object) -> str | None:
         """Runs one statement in a transaction of its own, and returns the first column of its first row."""
+        # Other runs share the connection, so a run that is cancelled must leave its statement to finish.
+        statement = loop.event_loop.create_task(self.execute(sql, *arguments))
+        statement.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(statement)
+
+    async def execute(self, sql: str, *arguments: object) -> str | None:
+        """`value` for the writer, which is cancelled only when the whole call is over."""
         values = [each if each is None or isinstance(each, bytes) else str(each).encode() for each in arguments]
         async with self._lock:
             try:

@@ -44,6 +44,11 @@ async def remember(
         session.known.add(key)
 
 
+async def keep_snapshot(session: Session, digest: str, snapshot: bytes) -> None:
+    """For a run that will need it, since a purge may have removed it after this session stored it."""
+    await session.value(spi.statement(__file__, "remember"), digest, snapshot, "{}")
+
+
 async def load_run(session: Session, caller: Caller, run_id: str) -> StoredRun:
     run: StoredRun | None = await _read(session, StoredRun | None, "load_run", run_id, caller.role, caller.end_user)
     if not run:

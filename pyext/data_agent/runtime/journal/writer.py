@@ -81,7 +81,7 @@ async def _write(group: _Group) -> None:
     for row in group.rows.values():
         tables.setdefault(type(row), []).append(row)
     idle = len(session.live_runs) <= len(group.ended) and session.live_runs.issubset(group.ended)
-    cancelled = await session.value(
+    cancelled = await session.execute(
         _WRITE,
         *(jsontext.encode(tables[table]) if table in tables else None for table in _TABLES),
         f"{connection.IDLE_SECONDS if idle else 0}s",
@@ -94,7 +94,7 @@ async def _poll() -> None:
     """Notices cancel_run, or a lost journal, while the runs wait on their models."""
     if session := connection.current:
         try:
-            _stop(await session.value(_CANCELLED, ",".join(session.live_runs)))
+            _stop(await session.execute(_CANCELLED, ",".join(session.live_runs)))
         except AgentError:
             _stop(",".join(session.live_runs))
 

@@ -1,0 +1,46 @@
+"""Daily limits. A running total is kept only for the roles that have one."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from ..backend import spi
+from ..backend.caller import Caller
+from ..errors import AgentError, Code
+from .connection import Session
+
+_LIMITS = """
+SELECT id, end_user <> '' AS per_end_user, tokens, cost FROM data_agent_internal.daily_limits
+WHERE role = $1::oid AND end_user IN ('', coalesce((
+  SELECT end_user FROM data_agent_internal.daily_limits WHERE role = $1::oid AND end_user = nullif($2, '')), '*'))
+"""
+
+
+class Limit(Struct):
+    id: str
+    per_end_user: bool
+    tokens: int | None
+    cost: Decimal | None
+
+
+def limits_of(caller: Caller) -> list[Limit]:
+    """Call it through the gateway."""
+    return [Limit(**row) for row in spi.query(_LIMITS, caller.role, caller.end_user)]
+
+
+async def add(session: Session, caller: Caller, limit: Limit, tokens: int, cost: Decimal | None) -> list[Decimal]:
+    """Today's tokens and cost under that limit, with these."""
+    totals = await session.value(
+        "SELECT data_agent_internal.spend($1, $2::oid, $3, $4, $5)",
+        *(limit.id, caller.role, caller.end_user if limit.per_end_user else None, tokens, cost or 0),
+    )
+    return [Decimal(total) for total in (totals or "").split()]
+
+
+async def check(session: Session, caller: Caller, limit: Limit) -> None:
+    used = await add(session, caller, limit, 0, None)
+    for what, so_far, most in zip(("token", "cost"), used, (limit.tokens, limit.cost), strict=True):
+        if most is not None and so_far >= most:
+            whose = f'end user "{caller.end_user}"' if limit.per_end_user else f'role "{caller.name}"'
+            hint = "It starts again at midnight UTC. An administrator can change it with set_daily_limit."
+            raise AgentError(Code.DAILY_LIMIT, f"{whose} has reached its daily {what} limit of {most}", hint)

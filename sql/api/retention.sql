@@ -1,0 +1,36 @@
+-- A procedure that commits cannot have a SET clause, so this one qualifies every name.
+CREATE OR REPLACE PROCEDURE data_agent.purge_history(
+  older_than interval, batch_size integer DEFAULT 2000, INOUT purged bigint DEFAULT NULL
+) LANGUAGE plpgsql AS $$
+DECLARE
+  cutoff pg_catalog.text := pg_catalog.btrim(pg_catalog.to_json(pg_catalog.now() OPERATOR(pg_catalog.-) older_than)::pg_catalog.text, '"');
+  batch pg_catalog.text[] := '{0,-infinity}';
+BEGIN
+  PERFORM data_agent_internal.call('retention.begin_purge', older_than::pg_catalog.text);
+  purged := 0;
+  WHILE batch[2] IS NOT NULL LOOP
+    batch := data_agent_internal.call_for_rows('retention.purge_batch', cutoff, batch[2], batch_size::pg_catalog.text);
+    purged := purged OPERATOR(pg_catalog.+) batch[1]::bigint;
+    COMMIT;
+  END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE data_agent.purge_history IS
+  'For administrators: deletes the runs that ended that long ago, committing batch by batch. Live and waiting runs stay.';
+
+CREATE OR REPLACE FUNCTION data_agent.erase_role_content(role text, end_user text DEFAULT NULL) RETURNS bigint LANGUAGE sql
+RETURN data_agent_internal.call('retention.erase_role', role, end_user)::bigint;
+COMMENT ON FUNCTION data_agent.erase_role_content IS
+  'For administrators: removes the payloads of a role''s runs, or of one end user''s, and returns how many runs.';
+
+CREATE OR REPLACE FUNCTION data_agent.erase_thread_content(thread_id bigint) RETURNS bigint LANGUAGE sql
+RETURN data_agent_internal.call('retention.erase_thread', thread_id::text)::bigint;
+COMMENT ON FUNCTION data_agent.erase_thread_content IS
+  'For administrators: removes the payloads of one conversation''s runs, and returns how many runs.';
+
+CREATE OR REPLACE FUNCTION data_agent.set_daily_limit(
+  role text, tokens bigint DEFAULT NULL, cost numeric DEFAULT NULL, end_user text DEFAULT NULL
+) RETURNS void LANGUAGE sql
+RETURN data_agent_internal.perform('retention.set_daily_limit', role, tokens::text, cost::text, end_user);
+COMMENT ON FUNCTION data_agent.set_daily_limit IS
+  'For administrators: caps a role''s tokens or cost for each UTC day; with end_user, one end user''s, or with ''*'' each one''s. No amounts removes it.';
