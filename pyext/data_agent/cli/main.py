@@ -7,7 +7,7 @@ import typer
 
 from ..problem import Problem
 from ..runtime.errors import AgentError
-from . import demo, installing, sandbox, terminal
+from . import definitions, demo, installing, sandbox, terminal
 
 app = typer.Typer(
     help="AI data agents that run inside PostgreSQL.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (demo, installing):
+for group in (demo, installing, definitions):
     app.add_typer(group.app)
 app.add_typer(sandbox.app, name="sandbox")
 

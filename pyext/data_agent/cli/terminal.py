@@ -1,8 +1,11 @@
 """Printing. Text from models and tables stays text: no markup is read, and no control character gets through."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from decimal import Decimal
 
 from rich import box
 from rich.console import Console
@@ -12,15 +15,40 @@ from rich.text import Text
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
-# C0 and C1 controls except tab and newline, and the characters that reorder text.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# C0 and C1 controls except tab and newline, the characters that reorder text, and what no encoding can write.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNLIMITED = 100_000
+
+
+def harmless(text: str) -> str:
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def plain(value: object, style: str = "") -> Text:
     if isinstance(value, datetime):
         value = value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    text = "" if value is None else str(value).replace("\r\n", "\n")
-    return Text(_CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text), style)
+    return Text(harmless("" if value is None else str(value)), style)
+
+
+def one_line(text: str, length: int) -> str:
+    line = " ".join(text.split(maxsplit=length))
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def amount(cost: Decimal | None) -> str:
+    return "" if cost is None else f"{cost.normalize():f}"
 
 
 def say(value: object = "", style: str = "") -> None:
@@ -32,10 +60,28 @@ def note(value: object, style: str = "dim") -> None:
     err.print(plain(value, style), soft_wrap=True)
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        grid.add_column(plain(column), overflow="fold")
+def warn(value: object) -> None:
+    note(f"Warning: {value}", "yellow")
+
+
+def write(text: str) -> None:
+    """For what programs read: no wrapping and no styles."""
+    sys.stdout.write(harmless(text))
+    sys.stdout.flush()
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
+    def convert(other: object) -> object:
+        return other.isoformat() if isinstance(other, datetime) else float(other)  # type: ignore[arg-type]
+
+    write(json.dumps(value, indent=indent, default=convert) + "\n")
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> None:
+    """`right` holds the places of the columns to align right. In a pipe, no cell is folded."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, column in enumerate(columns):
+        grid.add_column(plain(column), overflow="fold", justify="right" if place in right else "left")
     for row in rows:
         grid.add_row(*map(plain, row))
-    out.print(grid)
+    (out if out.is_terminal else Console(width=_UNLIMITED)).print(grid)

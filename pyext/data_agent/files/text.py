@@ -1,0 +1,29 @@
+"""A user's file as text."""
+
+import sys
+from pathlib import Path
+
+from ..problem import Problem
+from ..runtime.limits import MB
+
+MOST_BYTES = 16 * MB
+STDIN = Path("-")
+
+
+def label(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def read(path: Path) -> str:
+    try:
+        with sys.stdin.buffer if path == STDIN else path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+        if len(data) > MOST_BYTES:
+            raise Problem(f"{label(path)} is larger than {MOST_BYTES // MB} MB", "Split it into several files.")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise Problem(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        remedy = 'Save it as UTF-8. In a spreadsheet, that is "CSV UTF-8".'
+        raise Problem(f"{label(path)}, line {line}, is not UTF-8 text", remedy) from None
