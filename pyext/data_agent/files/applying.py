@@ -43,9 +43,15 @@ def apply_files(
 ) -> list[Change]:
     """Paths may be folders. It works in one transaction, or in a savepoint of the caller's."""
     found = entries.read(paths, name)
-    for entry in found:
+    for entry in found:  # sqlglot is slow to import, so these two wait until they are needed.
+        if dialect and entry.kind == "semantic_model":
+            from ..cli.dialect import translate_semantic_model
+
+            entry.spec, untranslated = translate_semantic_model(entry.spec, dialect)
+            for line in untranslated:
+                warn(f"{entry.source}: not translated: {line}")
         if map_databases:
-            from .mapping import drop_databases  # sqlglot is slow to import.
+            from .mapping import drop_databases
 
             drop_databases(entry, map_databases)
     with connection.transaction(force_rollback=dry_run):
