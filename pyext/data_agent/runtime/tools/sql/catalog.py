@@ -1,44 +1,53 @@
 """Keeps what was read from the catalog for as long as it stays true for this caller."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ...backend import server, spi
 from ...backend.caller import Caller
 
 Value = TypeVar("Value")
-MOST_ENTRIES = 32
+MOST_ENTRIES = 64
 
-# The server announces every committed catalog change except comments, so those are summed up here. What a
-# transaction has changed itself, or sees through an old snapshot, is not announced either.
-_STATE = """
-SELECT pg_current_xact_id_if_assigned() IS NULL
-       AND current_setting('transaction_isolation') = 'read committed' AS settled,
-       (SELECT count(*) || '/' || sum(hashtext(xmin::text || ctid::text))
-        FROM pg_description WHERE objoid >= 16384) AS comments
+# The server announces every committed catalog change except comments. What a transaction has changed itself, or
+# sees through an old snapshot, is not announced either. Only a lock that it does not hold yet makes the backend read
+# its announcements, so this takes one on a catalog that nothing else uses.
+_SETTLED = """
+SELECT pg_current_xact_id_if_assigned() IS NULL AND current_setting('transaction_isolation') = 'read committed'
+WHERE NOT EXISTS (SELECT FROM pg_transform WHERE false)
 """
 
+
+class Recent(Generic[Value]):
+    """Forgets the least recently used value first."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.values: dict[Hashable, Value] = {}
+
+    def get(self, key: Hashable, load: Callable[[], Value]) -> Value:
+        value = self.values[key] = self.values.pop(key) if key in self.values else load()
+        if len(self.values) > self._most:
+            del self.values[next(iter(self.values))]
+        return value
+
+
 _version: object = None
-_entries: dict[Hashable, Any] = {}
+_entries: Recent[Any] = Recent(MOST_ENTRIES)
 
 
 def refresh() -> None:
     """Call it before a tool is built, and before each query."""
     global _version
-    # Taking a lock makes the backend read its announcements. The rollback frees it to be taken again next time.
-    with spi.subtransaction(keep=False):
-        state = spi.query(_STATE)[0]
-    version = (server.catalog_changes(), state["comments"]) if state["settled"] else object()
+    with spi.subtransaction(keep=False):  # The rollback frees the lock to be taken again next time.
+        settled = spi.value(_SETTLED)
+    version = server.catalog_changes() if settled else object()
     if version != _version:
         _version = version
-        _entries.clear()
+        _entries.values.clear()
 
 
 def remembered(caller: Caller, key: Hashable, load: Callable[[], Value]) -> Value:
-    key = (caller.role, *caller.schemas, key)
-    if key not in _entries:
-        if len(_entries) >= MOST_ENTRIES:
-            del _entries[next(iter(_entries))]
-        _entries[key] = load()
-    value: Value = _entries[key]
+    """Not for comments: a change to one goes unnoticed."""
+    value: Value = _entries.get((caller.role, *caller.schemas, key), load)
     return value

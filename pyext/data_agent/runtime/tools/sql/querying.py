@@ -6,22 +6,28 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from ... import limits
+from ... import limits, names
 from ...backend.caller import Caller
 from ...definitions.draft import Draft
 from ...definitions.tool import Declared
-from ...errors import AgentError, Code
+from ...errors import AgentError, Code, excerpt
 from ...jsontext import Json
 from ...shapes import Strict
 from .. import routines
 from ..base import Invocation, Tool, object_schema, text_argument
 from ..environment import Environment
-from . import catalog, guard, narration, parsing, results
+from . import catalog, guard, narration, parsing, ranking, results
+from .describing import fitting, size
+
+_indexes: catalog.Recent[ranking.Index] = catalog.Recent(8)
 
 
 class Verified(Struct):
     question: str
     sql: str
+
+    def __str__(self) -> str:
+        return f"Verified: {self.question}\n{self.sql}"
 
 
 class Rules(Struct):
@@ -30,6 +36,7 @@ class Rules(Struct):
     functions: list[list[str]]
     max_rows: int
     seconds: float
+    prompt_bytes: int
 
 
 class Resource(Strict):
@@ -37,11 +44,12 @@ class Resource(Strict):
 
     functions: list[str] = []
     max_rows: Annotated[int, Meta(ge=1, le=limits.RESULT_ROWS)] = 1000
+    max_prompt_bytes: Annotated[int, Meta(ge=2000, le=limits.MB)] = 24_000
     execution_environment: Environment = field(default_factory=Environment)
     warehouse: Any = None
 
     def rules(self, draft: Draft, path: str) -> Rules:
-        rules = Rules([], self.max_rows, self.execution_environment.seconds)
+        rules = Rules([], self.max_rows, self.execution_environment.seconds, self.max_prompt_bytes)
         for place, text in enumerate(self.functions):
             with draft.problems.at(f"{path}.functions[{place}]"):
                 routine = routines.resolve(text, draft.caller, draft.schemas)[0]
@@ -71,12 +79,27 @@ class QueryTool(Tool, ABC):
     def locate(self, mention: parsing.Mention) -> guard.Edit | None:
         """How to rewrite a relation's name, if at all. Raises for one that the tool lacks."""
 
+    @property
+    def guidance_bytes(self) -> int:
+        """The part of the prompt that `guidance` may take."""
+        return self.rules.prompt_bytes // 4
+
+    def nearest_verified(self, question: str) -> list[Verified]:
+        """Those that share words with the question, best first."""
+        asked = tuple(each.question for each in self.verified_queries)
+        index = _indexes.get(asked, lambda: ranking.Index([(each, 1)] for each in asked))
+        return [self.verified_queries[place] for place in index.best(question)]
+
     def guidance(self, question: str) -> list[str]:
-        """The lines that end the prompt: further functions, and verified queries."""
-        lines = []
-        if self.rules.functions:
-            lines.append("Its SQL may also call: " + ", ".join(map(".".join, self.rules.functions)))
-        return lines + [f"Verified: {each.question}\n{each.sql}" for each in self.verified_queries]
+        """The lines that end the prompt: further functions, and the verified queries or the nearest of them."""
+        callable_names = ", ".join(names.display(*function) for function in self.rules.functions)
+        lines = (
+            [f"Its SQL may also call: {excerpt(callable_names, self.guidance_bytes // 4)}"] if callable_names else []
+        )
+        everything = [*lines, *map(str, self.verified_queries)]
+        if sum(map(size, everything)) <= self.guidance_bytes:
+            return everything
+        return fitting([*lines, *map(str, self.nearest_verified(question))], self.guidance_bytes)
 
     def guarded(self, sql: str) -> str:
         """The SQL to run in its place."""
@@ -115,3 +138,14 @@ class QueryTool(Tool, ABC):
 
     def suggestions(self) -> list[str]:
         return [each.question for each in self.verified_queries]
+
+
+class Lookup(Tool):
+    """Helps a model to write SQL for a query tool, and is offered beside it."""
+
+    is_auxiliary = True
+
+    def __init__(self, declared: Declared, suffix: str, description: str, schema: Json) -> None:
+        super().__init__(declared, description, schema)
+        self.name = f"{declared.name}_{suffix}"
+        self.description = description  # The author's own is about the query tool.

@@ -1,18 +1,31 @@
 """The SQL tool over a list of tables."""
 
+import difflib
+from contextlib import suppress
+from functools import cached_property
+
 import msgspec
 from msgspec import Struct
 
+from ... import limits, names
 from ...backend.caller import Caller
 from ...definitions.draft import Draft
 from ...definitions.tool import Declared
+from ...errors import AgentError, choose_from
 from ...jsontext import Json
-from ..base import Setting, Tool
-from . import tables
+from ...models.messages import wire_name
+from ..base import Invocation, Setting, Tool, object_schema, text_argument
+from . import catalog, parsing, schema, tables
+from .describing import FULL
 from .guard import Edit
-from .parsing import Mention
-from .querying import QueryTool, Resource, Rules, Verified
+from .parsing import Mention, Name
+from .querying import Lookup, QueryTool, Resource, Rules, Verified
 from .tables import Pattern
+from .values import ValueLookup
+
+_HEADING_BYTES = 220
+_MOST_COMPARED = 200
+_MOST_FOUND = 8
 
 
 class _Resource(Resource):
@@ -45,17 +58,73 @@ def check(declared: Declared, resource: Json | None, draft: Draft, path: str) ->
 
 
 def build(declared: Declared, setting: Setting) -> list[Tool]:
-    return [SqlTool(declared, msgspec.convert(declared.resource, Checked), setting.caller)]
+    tool = SqlTool(declared, msgspec.convert(declared.resource, Checked), setting.caller)
+    return [tool, ValueLookup(declared, tool), *([] if tool.visible.is_complete else [TableLookup(declared, tool)])]
 
 
 class SqlTool(QueryTool):
     def __init__(self, declared: Declared, checked: Checked, caller: Caller) -> None:
         super().__init__(declared, checked.rules, checked.verified_queries, caller)
-        self._patterns = checked.tables
+        self._patterns = tuple(checked.tables)
+
+    @cached_property
+    def visible(self) -> schema.Schema:
+        """As of the start of the SQL call. Queries are checked against the catalog of their own moment."""
+        return self.load()
+
+    def load(self) -> schema.Schema:
+        has_guidance = self.verified_queries or self.rules.functions
+        room = self.rules.prompt_bytes - _HEADING_BYTES - (self.guidance_bytes if has_guidance else 0)
+        return schema.load(self.caller, self._patterns, room)
 
     def locate(self, mention: Mention) -> Edit | None:
-        return tables.load(self.caller, self._patterns).locate(mention)
+        return tables.locate(mention, self.caller, self._patterns, self._remedy)
+
+    def _remedy(self, name: str) -> str:
+        known = self.visible.tables
+        if len(known) > _MOST_COMPARED:
+            known = self.visible.best(name)[:_MOST_COMPARED] or known[:_MOST_COMPARED]
+        by_name = {table.name.casefold(): table for table in reversed(known)}
+        if close := difflib.get_close_matches(name.casefold(), by_name, n=1):
+            return f"did you mean {by_name[close[0]]}?"
+        return choose_from("", map(str, known))
 
     def prompt(self, question: str) -> str:
-        description = tables.load(self.caller, self._patterns).description
-        return "\n".join([f"Tables of the tool {self.name}:", description, *self.guidance(question)])
+        visible, name = self.visible, wire_name(self.name)
+        lookup = wire_name(f"{self.name}_{TableLookup.SUFFIX}")
+        if visible.description is None:
+            heading = f"The tool {name} has {len(visible.tables)} tables. These seem relevant; {lookup} finds others:"
+            nearest = self.nearest_verified(question)[:1] if self.verified_queries else []
+            first = {mention.name[-2:] for each in nearest for mention in parsing.parse(each.sql).relations}
+            body = visible.excerpt(question, visible.named(first))
+        else:
+            more = "" if visible.is_complete else f" ({lookup} shows what is cut short)"
+            heading = f"Tables of the tool {name}{more}:"
+            body = [visible.description or "(The user may read none of its tables.)"]
+        return "\n".join([heading, *body, *self.guidance(question)])
+
+
+class TableLookup(Lookup):
+    SUFFIX = "tables"
+
+    def __init__(self, declared: Declared, tool: SqlTool) -> None:
+        search = {"type": "string", "description": "One table's name, or words from tables, columns or comments."}
+        description = f"Finds tables that {wire_name(tool.name)} can query, and shows their columns and keys."
+        super().__init__(declared, self.SUFFIX, description, object_schema(["search"], search=search))
+        self._tool = tool
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        search = text_argument(arguments, "search")
+        catalog.refresh()
+        visible = self._tool.load()
+        name: Name = (search,)
+        with suppress(AgentError):
+            name = tuple(names.split(search)[-2:])
+        best, named = visible.best(search), visible.named([name])
+        room = min(self._tool.rules.prompt_bytes, limits.MODEL_RESULT_BYTES) * 3 // 4
+        described = visible.describe((named or best)[:_MOST_FOUND], search, room, FULL)
+        invocation.diagnostics["tables"] = len(described)
+        return {
+            "tables": [*described.values()],
+            "others": schema.names_of(best or visible.tables, described, room // 12),
+        }

@@ -1,0 +1,128 @@
+"""Tables as text for a model, whole or cut to a size."""
+
+import re
+from collections.abc import Container, Iterable
+
+import msgspec
+from msgspec import Struct
+
+from ... import jsontext
+from ...backend import spi
+from ...errors import excerpt
+from . import ranking
+from .tables import Listed
+
+_KINDS = {"v": "VIEW", "m": "MATERIALIZED VIEW"}
+_LONG_TYPE = re.compile(r"^character varying|^(time(?:stamp)?)(\(\d\))? with(out)? time zone")
+
+
+class Detail(Struct, frozen=True):
+    comment_characters: int
+    labels: int
+
+
+FULL = Detail(8000, 500)
+BRIEF = Detail(200, 20)
+
+
+class Column(Struct, array_like=True, gc=False):
+    name: str
+    type: str
+    comment: str | None
+    labels: list[str]
+
+
+class Key(Struct, array_like=True):
+    kind: str
+    columns: list[str]
+    target_oid: int
+    target: str | None
+    target_columns: str | None
+
+
+class Table(Struct, array_like=True):
+    oid: int
+    name: str
+    kind: str
+    comment: str | None
+    columns: list[Column]
+    keys: list[Key]
+
+
+def oid_array(tables: Iterable[Listed]) -> str:
+    return "{" + ",".join(str(table.oid) for table in tables) + "}"
+
+
+def read(tables: list[Listed], offered: Container[int], detail: Detail) -> list[Table]:
+    """Without the foreign keys that lead out of the offered relations."""
+    # One more than is shown, to tell that there is more.
+    arguments = oid_array(tables), str(detail.comment_characters + 1), str(detail.labels + 1)
+    found = msgspec.json.decode(spi.value(spi.statement(__file__, "details"), *arguments), type=list[Table])
+    for table in found:
+        table.keys = [key for key in table.keys if key.kind != "f" or key.target_oid in offered]
+    return found
+
+
+def size(text: str) -> int:
+    """The bytes that a line takes in a request. Its quotes stand for the newline."""
+    return len(jsontext.encode(text))
+
+
+def fitting(lines: Iterable[str], room: int) -> list[str]:
+    """In order, those for which there is still room."""
+    kept = []
+    for line in lines:
+        if (needed := size(line)) <= room:
+            kept.append(line)
+            room -= needed
+    return kept
+
+
+def whole(table: Table, detail: Detail) -> str:
+    columns = (_column(column, detail) for column in table.columns)
+    return "\n".join([_heading(table, detail), *columns, *map(_key, table.keys)])
+
+
+def within(table: Table, detail: Detail, room: int, question: str) -> str:
+    """A table too wide for the room keeps the columns of its keys, and those nearest to the question."""
+    if size(text := whole(table, detail)) <= room:
+        return text
+    if detail != BRIEF:
+        return within(table, BRIEF, room, question)
+    lines = [_column(column, BRIEF) for column in table.columns]
+    keys = fitting(map(_key, table.keys), room // 4)
+    in_keys = {name for key in table.keys[: len(keys)] for name in key.columns}
+    relevant = ranking.Index([(each.name, 3), (each.comment or "", 1)] for each in table.columns).best(question)
+    places = [place for place, column in enumerate(table.columns) if column.name in in_keys]
+    wanted = dict.fromkeys(lines[place] for place in (*places, *relevant, *range(len(lines))))
+    heading, note = _heading(table, BRIEF), "  ... and {} more columns"
+    kept = set(fitting(wanted, room - sum(map(size, [heading, *keys, note.format(len(lines))]))))
+    notes = [note.format(len(lines) - len(kept))] if len(kept) < len(lines) else []
+    return "\n".join([heading, *(line for line in lines if line in kept), *notes, *keys])
+
+
+def _heading(table: Table, detail: Detail) -> str:
+    return f"{_KINDS.get(table.kind, 'TABLE')} {table.name}{_remark(table.comment, detail)}"
+
+
+def _column(column: Column, detail: Detail) -> str:
+    labels = ["'" + label.replace("'", "''") + "'" for label in column.labels[: detail.labels]]
+    if len(column.labels) > detail.labels:
+        labels.append("...")
+    enum = f" ENUM ({', '.join(labels)})" if labels else ""
+    return f"  {column.name} {_LONG_TYPE.sub(_short_type, column.type)}{enum}{_remark(column.comment, detail)}"
+
+
+def _short_type(match: re.Match[str]) -> str:
+    return f"{match[1]}{'' if match[3] else 'tz'}{match[2] or ''}" if match[1] else "varchar"
+
+
+def _key(key: Key) -> str:
+    columns = ", ".join(key.columns)
+    if key.kind == "f":
+        return f"  FOREIGN KEY ({columns}) REFERENCES {key.target} ({key.target_columns})"
+    return f"  {'PRIMARY KEY' if key.kind == 'p' else 'UNIQUE'} ({columns})"
+
+
+def _remark(comment: str | None, detail: Detail) -> str:
+    return f" -- {' '.join(excerpt(comment, detail.comment_characters).split())}" if comment else ""

@@ -1,0 +1,29 @@
+-- The relations $1, in that order, with only the columns that the caller may read. Comments stop after $2 characters
+-- and enums after $3 labels. The subselect hides the array's length, so that the plan is always index lookups.
+SELECT coalesce(json_agg(json_build_array(
+  c.oid::bigint, format('%s.%I', c.relnamespace::regnamespace, c.relname), c.relkind,
+  (SELECT left(description, $2::int) FROM pg_description WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = 0),
+  ARRAY(
+    SELECT json_build_array(quote_ident(a.attname), format_type(a.atttypid, a.atttypmod),
+      (SELECT left(description, $2::int) FROM pg_description
+       WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = a.attnum),
+      CASE WHEN a.atttypid >= 16384 THEN ARRAY(
+        SELECT enumlabel FROM pg_type AS t JOIN pg_enum ON enumtypid IN (t.oid, t.typelem, t.typbasetype)
+        WHERE t.oid = a.atttypid ORDER BY enumsortorder LIMIT $3::int) ELSE '{}' END)
+    FROM pg_attribute AS a
+    WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped AND has_column_privilege(c.oid, a.attnum, 'SELECT')
+    ORDER BY a.attnum),
+  ARRAY(
+    SELECT json_build_array(k.contype, named.own, k.confrelid::bigint, named.target, named.theirs)
+    FROM pg_constraint AS k, LATERAL (
+      SELECT array_agg(quote_ident(own.attname) ORDER BY pair.place) AS own,
+             (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = k.confrelid) AS target,
+             string_agg(quote_ident(theirs.attname), ', ' ORDER BY pair.place) AS theirs,
+             bool_and(has_column_privilege(c.oid, pair.own, 'SELECT')
+                      AND (pair.theirs IS NULL OR has_column_privilege(k.confrelid, pair.theirs, 'SELECT'))) AS readable
+      FROM unnest(k.conkey, k.confkey) WITH ORDINALITY AS pair (own, theirs, place)
+      JOIN pg_attribute AS own ON own.attrelid = c.oid AND own.attnum = pair.own
+      LEFT JOIN pg_attribute AS theirs ON theirs.attrelid = k.confrelid AND theirs.attnum = pair.theirs) AS named
+    WHERE k.conrelid = c.oid AND k.contype IN ('p', 'u', 'f') AND named.readable ORDER BY k.contype DESC, k.conname)
+  ) ORDER BY wanted.place), '[]')::text
+FROM unnest((SELECT $1::oid[])) WITH ORDINALITY AS wanted (oid, place) JOIN pg_class AS c ON c.oid = wanted.oid

@@ -1,0 +1,123 @@
+"""Finds the documents that share words with a question. Made for identifiers, which glue and shorten their words."""
+
+import math
+import re
+import unicodedata
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import accumulate, islice
+from os.path import commonprefix
+
+from ...backend import spi
+
+# Texts with their weights. Every document of an index has the same fields in the same order.
+Document = list[tuple[str, float]]
+Scores = dict[int, float]
+
+MOST_TERMS = 48
+QUESTION_CHARACTERS = 4000
+# What a word counts for when it holds the question's word (`customerid`), or only starts like it (`cust`).
+INSIDE, ALIKE = 0.7, 0.4
+_MOST_VARIANTS = 500
+
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ACCENT = re.compile("[\u0300-\u036f]")
+# Scripts without spaces are cut into overlapping pairs of characters.
+_SPACELESS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"(?=([{_SPACELESS}]{{2}}))|(\d+|[^\W\d_{_SPACELESS}]+|[{_SPACELESS}])")
+_STEMS = """
+SELECT ARRAY(SELECT coalesce((ts_lexize('english_stem', word))[1], '') FROM unnest(string_to_array($1, ' ')) AS word)
+"""
+
+
+def words(text: str) -> list[str]:
+    plain = _HUMP.sub(" ", text).casefold()
+    if not plain.isascii():
+        plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", plain)))
+    return [pair or word for pair, word in _WORD.findall(plain)]
+
+
+def _stems(given: Iterable[str]) -> dict[str, str]:
+    """By PostgreSQL's English stemmer. A stop word gets the empty stem."""
+    stems = {word: word for word in given}
+    english = [word for word in stems if word.isascii() and word.isalpha()]
+    return stems | dict(zip(english, spi.value(_STEMS, " ".join(english)), strict=True))
+
+
+class _Field:
+    def __init__(self) -> None:
+        self.holders: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
+        self.weights = array("f")
+
+
+class Index:
+    def __init__(self, documents: Iterable[Document]) -> None:
+        self._fields: defaultdict[int, _Field] = defaultdict(_Field)
+        split = cache(words)  # Column names repeat from table to table.
+        for place, document in enumerate(documents):
+            if place % 500 == 0:
+                spi.tick()
+            for number, (text, weight) in enumerate(document):
+                field = self._fields[number]
+                found = set().union(*map(split, text.split()))
+                field.weights.append(weight / math.sqrt(len(found) or 1))
+                for word in found:
+                    field.holders[word].append(place)
+        self._words = sorted({word for field in self._fields.values() for word in field.holders})
+        self._by_stem: dict[str, list[str]] = {}
+        for word, stem in _stems(self._words).items():
+            self._by_stem.setdefault(stem, []).append(word)
+        self._text = "".join(f" {word}" for word in self._words)
+        self._starts = array("I", accumulate((len(word) + 1 for word in self._words), initial=0))
+
+    def _containing(self, part: str) -> Iterator[str]:
+        for match in islice(re.finditer(re.escape(part), self._text), _MOST_VARIANTS):
+            yield self._words[bisect_right(self._starts, match.start()) - 1]
+
+    def _variants(self, word: str, stem: str) -> dict[str, float]:
+        """The indexed words that may mean this one, the least likely first."""
+        variants: dict[str, float] = {}
+        if word.isalpha():
+            root = commonprefix([word, stem])  # noqa: RUF071 - of letters, not of paths
+            variants |= dict.fromkeys((word[:length] for length in range(3, min(len(word), 12))), ALIKE)
+            variants |= dict.fromkeys(self._containing(f" {word[:5]}") if len(word) >= 3 else (), ALIKE)
+            variants |= dict.fromkeys(self._containing(root) if len(root) >= 4 else (), INSIDE)
+        variants |= dict.fromkeys(self._by_stem.get(stem, ()), 1)
+        return dict(sorted(variants.items(), key=lambda pair: pair[1]))
+
+    def _matches(self, word: str, stem: str) -> Scores:
+        scores: Scores = {}
+        variants = self._variants(word, stem)
+        for field in self._fields.values():
+            likeness: Scores = {}
+            for variant, alike in variants.items():
+                likeness |= dict.fromkeys(field.holders.get(variant, ()), alike)
+            # Rarity is judged within a field: `customer` is in many tables' columns, but in few tables' names.
+            rarity = math.log(1 + len(field.weights) / max(1, sum(likeness.values())))
+            for place, alike in likeness.items():
+                scores[place] = scores.get(place, 0) + alike * rarity * field.weights[place]
+        return scores
+
+    def matches(self, question: str) -> list[Scores]:
+        """For each of the question's terms that occurs, how well each document matches it."""
+        half = QUESTION_CHARACTERS // 2
+        asked = words(question if len(question) <= 2 * half else f"{question[:half]} {question[-half:]}")
+        terms = list({stem: word for word, stem in _stems(asked).items() if stem}.items())
+        if len(terms) > MOST_TERMS:  # A long message asks its question at the start or at the end.
+            terms = terms[: MOST_TERMS // 2] + terms[-MOST_TERMS // 2 :]
+        return [scores for stem, word in terms if (scores := self._matches(word, stem))]
+
+    def best(self, question: str) -> list[int]:
+        """The places of the documents that match at all, best first."""
+        return ordered(self.matches(question))
+
+
+def ordered(matches: Iterable[Scores]) -> list[int]:
+    totals: Scores = {}
+    for scores in matches:
+        for place, score in scores.items():
+            totals[place] = totals.get(place, 0) + score
+    return sorted(sorted(totals), key=totals.__getitem__, reverse=True)

@@ -1,0 +1,74 @@
+"""The real spelling of a value. It is read from the table as the caller, so privileges and row security apply."""
+
+from difflib import SequenceMatcher
+
+from ... import names
+from ...backend import spi
+from ...definitions.tool import Declared
+from ...errors import AgentError, Code
+from ...jsontext import Json
+from ...models.messages import wire_name
+from ..base import Invocation, object_schema, text_argument
+from . import catalog
+from .querying import Lookup, QueryTool
+from .ranking import words
+
+CHARACTERS = 200
+CANDIDATES = 200
+_MOST_PIECES = 24
+# The server narrows the distinct values down by the pieces of the text that each holds. This runs on the caller's
+# search path, so it qualifies every name.
+_CANDIDATES = """
+SELECT value FROM (
+  SELECT value, pg_catalog.lower(value COLLATE pg_catalog."default") AS lowered FROM (
+    SELECT DISTINCT pg_catalog.left(pg_catalog.concat(value), {characters}) COLLATE pg_catalog."C" AS value
+    FROM ({sql}
+    ) AS asked (value) WHERE pg_catalog.num_nonnulls(value)::pg_catalog.bool) AS different OFFSET 0
+) AS prepared
+ORDER BY {shared} DESC, pg_catalog.length(value), value LIMIT {most}
+"""
+_HOLDS = "pg_catalog.strpos(lowered, ${})::pg_catalog.bool::pg_catalog.int4"
+
+
+def closest(tool: QueryTool, select_sql: str, text: str, seconds: float, most: int = 10) -> list[str]:
+    """Of the values that a SELECT of one column gives, those most like the text, best first."""
+    text = text.strip()[:CHARACTERS]
+    lowered = text.lower()
+    length = 3 if len(lowered) > 4 else 2 if len(lowered) > 2 else 1
+    pieces = list(dict.fromkeys(lowered[start : start + length] for start in range(len(lowered) - length + 1)))
+    pieces = [lowered, *pieces[:: len(pieces) // _MOST_PIECES + 1]]
+    shared = " OPERATOR(pg_catalog.+) ".join(map(_HOLDS.format, range(1, len(pieces) + 1)))
+    catalog.refresh()
+    sql = _CANDIDATES.format(sql=tool.guarded(select_sql), characters=CHARACTERS, shared=shared, most=CANDIDATES)
+    with tool.caller.reading(min(tool.rules.seconds, seconds)):
+        candidates = [row["value"] for row in spi.execute(sql, *pieces)]
+    wanted = " ".join(words(lowered))
+
+    def likeness(value: str) -> tuple[bool, bool, float]:
+        plain = " ".join(words(value.lower()))
+        initials = "".join(word[0] for word in plain.split())
+        contained = wanted in plain or wanted == initials or plain == "".join(word[0] for word in wanted.split())
+        return value == text, value.lower() == lowered, SequenceMatcher(None, wanted, plain).ratio() + contained / 2
+
+    return sorted(candidates, key=likeness, reverse=True)[:most]
+
+
+class ValueLookup(Lookup):
+    def __init__(self, declared: Declared, tool: QueryTool) -> None:
+        text = {"type": "string"}
+        description = (
+            f"Lists a column's values that are most like a text. Use it when a filter in {wire_name(tool.name)} "
+            "finds nothing, since the value may be spelt otherwise."
+        )
+        schema = object_schema(["table", "column", "text"], table=text, column=text, text=text)
+        super().__init__(declared, "values", description, schema)
+        self._tool = tool
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        table = names.quote(*names.split(text_argument(arguments, "table")))
+        column = names.quote(names.split(text_argument(arguments, "column"))[-1])
+        if isinstance(text := arguments["text"], dict | list) or text is None:
+            raise AgentError(Code.INVALID, 'the argument "text" must be text')
+        values = closest(self._tool, f"SELECT {column} FROM {table}", str(text), invocation.seconds)
+        invocation.diagnostics["rows"] = len(values)
+        return {"closest": values}
