@@ -1,0 +1,1 @@
+"""Semantic models: their definition, the metric compiler, and the SQL tool over them."""

@@ -1,0 +1,1 @@
+"""Reads English questions within a semantic model's vocabulary, for `builtin`. It never guesses."""

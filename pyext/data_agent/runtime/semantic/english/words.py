@@ -1,0 +1,151 @@
+"""A text as words, and the English words that mean the same in every semantic model."""
+
+import re
+from enum import Enum, auto
+from typing import Any
+
+from msgspec import Struct
+
+Phrase = tuple[str, ...]
+# A symbol is a word of its own, so that >, % and - are never overlooked. Only a hyphen within a word is a space.
+_TOKEN = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?\b|['’]s\b|[^\W_]+|(?<=[^\W\d])(-)(?=[^\W\d])|[^\s_]")
+_SILENT = {
+    "the",
+    "is",
+    "are",
+    "was",
+    "were",
+    "our",
+    "we",
+    "do",
+    "does",
+    "did",
+    "please",
+    "'s",
+    "’s",
+    '"',
+    "'",
+    "“",
+    "”",
+}
+
+
+class Role(Enum):
+    # From the semantic model and its rows.
+    METRIC = auto()
+    FACT = auto()
+    TABLE = auto()
+    DIMENSION = auto()
+    FILTER = auto()
+    VALUE = auto()
+    # From English.
+    PERIOD = auto()
+    NUMBER = auto()
+    GRAIN = auto()
+    EVERY_GRAIN = auto()
+    TREND = auto()
+    AGGREGATION = auto()
+    COUNT = auto()
+    DIFFERENT = auto()
+    BY = auto()
+    PER = auto()
+    IN = auto()
+    ALL = auto()
+    AND = auto()
+    OR = auto()
+    COMMA = auto()
+    TOP = auto()
+    MOST = auto()
+    HAS = auto()
+    OPENER = auto()
+    LIST = auto()
+    FOLLOW = auto()
+    CLOSER = auto()
+    OVERALL = auto()
+
+
+_GRAINS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "quarterly": "quarter"}
+_GRAINS |= {"yearly": "year", "annual": "year", "annually": "year"}
+_ENGLISH: list[tuple[Role, Any, str]] = [
+    *((Role.EVERY_GRAIN, grain, word) for word, grain in _GRAINS.items()),
+    *((Role.GRAIN, grain, f"{grain}|{grain}s") for grain in set(_GRAINS.values())),
+    (Role.TREND, True, "trend|trend of|trend in|over time"),
+    (Role.AGGREGATION, "sum", "total|sum|sum of|total of"),
+    (Role.AGGREGATION, "avg", "average|avg|mean|average of"),
+    (Role.AGGREGATION, "median", "median|median of"),
+    (Role.AGGREGATION, "max", "maximum|max|highest|largest|biggest"),
+    (Role.AGGREGATION, "min", "minimum|min|lowest|smallest"),
+    (Role.COUNT, True, "how many|number of|count of|count|total number of"),
+    (Role.DIFFERENT, True, "different|distinct|unique"),
+    (Role.BY, True, "by|for each|for every|in each|each|broken down by|breakdown by|split by|grouped by|ranked by"),
+    (Role.PER, True, "per"),
+    (Role.IN, True, "in|for|from|of|during|on|at|with|across|within"),
+    (Role.ALL, True, "all"),
+    (Role.AND, True, "and|&|, and"),
+    (Role.OR, True, "or|, or"),
+    (Role.COMMA, True, ","),
+    (Role.TOP, "desc", "top"),
+    (Role.TOP, "asc", "bottom"),
+    (Role.MOST, "desc", "most|highest|largest|biggest|greatest"),
+    (Role.MOST, "asc", "least|fewest|lowest|smallest"),
+    (Role.HAS, True, "has|have|had|with|made|generated"),
+    (Role.OPENER, True, "what|who|show|show me|show us|give me|tell me|get|find|how much|can you|could you"),
+    (Role.OPENER, True, "i want|i need|i want to know|i would like|calculate|compute|display"),
+    (Role.LIST, True, "list|list of|which|some|some of|all"),
+    (Role.FOLLOW, True, "and|what about|how about|now|same|same but"),
+    (Role.CLOSER, True, "there|have|exist|make|get|earn|generate|receive"),
+    (Role.OVERALL, True, "in total|overall|altogether|combined|together"),
+]
+KEYWORDS: dict[Phrase, dict[Role, Any]] = {}
+for _role, _meaning, _phrases in _ENGLISH:
+    for _phrase in _phrases.split("|"):
+        KEYWORDS.setdefault(tuple(_phrase.split()), {})[_role] = _meaning
+
+# These change a question's meaning, so they never pass as a value of some column.
+NEGATIONS = {"not", "no", "non", "never", "none", "nor", "without", "except", "excluding", "exclude", "outside", "but"}
+NEGATIONS |= {"other", "besides", "minus", "t"}
+COMPARISONS = {
+    "than",
+    "over",
+    "under",
+    "above",
+    "below",
+    "more",
+    "less",
+    "fewer",
+    "vs",
+    "versus",
+    "compare",
+    "compared",
+}
+COMPARISONS |= {"growth", "change", "increase", "decrease", "difference", "share", "percent", "percentage", *"<>=%"}
+
+
+class Word(Struct):
+    text: str  # In lower case.
+    start: int
+    end: int
+    is_silent: bool
+
+
+def split(text: str) -> list[Word]:
+    shouts = text.isupper()
+    return [
+        # Among small letters, IS and DO may be countries.
+        Word(word := match[0].lower(), *match.span(), word in _SILENT and (shouts or not match[0].isupper()))
+        for match in _TOKEN.finditer(text)
+        if not match[1]
+    ]
+
+
+def singular(word: str) -> str:
+    """Good enough to make a noun and its plural equal."""
+    if word == "sell":  # "How many units did we sell" asks for units sold.
+        return "sold"
+    if len(word) <= 2 or word.endswith(("ss", "us", "is")):
+        return word
+    return re.sub(r"(?<=ss|ch|sh|us)es$|(?<=x)es$|s$", "", re.sub(r"(?<=..)ies$", "y", word))
+
+
+def phrase(text: str) -> Phrase:
+    return tuple(singular(word.text) for word in split(text) if not word.is_silent)

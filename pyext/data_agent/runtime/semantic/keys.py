@@ -1,0 +1,59 @@
+"""Checks keys that no index enforces against the rows, in the same snapshot as the query that relies on them."""
+
+from msgspec import Struct
+
+from .. import names
+from ..backend import spi
+from ..errors import AgentError, excerpt
+from ..jsontext import Json
+from ..tools.sql import results
+
+# PostgreSQL's cardinality_violation, which is also what a false key is.
+REPEATED = "21000"
+
+
+class Claim(Struct, frozen=True):
+    """That no two of these rows share a key."""
+
+    table: str
+    key: tuple[str, ...]
+    rows: str
+
+    @property
+    def counterexample(self) -> str:
+        key = ", ".join(map(names.quote, self.key))
+        return (
+            f"SELECT {key} FROM ({self.rows}) AS claimed WHERE num_nulls({key}) = 0 "
+            f"GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
+        )
+
+
+class FalseKey(AgentError):
+    def __init__(self, claim: Claim, values: list[str]) -> None:
+        self.table = claim.table
+        key = ", ".join(map(names.display, claim.key))
+        super().__init__(
+            REPEATED,
+            f"the key ({key}) of {names.display(claim.table)} is not unique: several rows have "
+            f"({excerpt(', '.join(values), 80)}), so rows would be counted more than once",
+            "Correct the rows or the key, or make the base table a view with one row for each key.",
+        )
+
+
+def read(sql: str, counterexamples: dict[Claim, str], most_rows: int) -> Json:
+    """Runs guarded SQL, unless one of the guarded counterexamples has a row. Call it inside Caller.reading."""
+    if not counterexamples:
+        return results.read(sql, most_rows)
+    # Plain SQL has no RAISE, but a scalar subquery with two rows fails. It runs once, before the first row is read.
+    wires = (
+        f"(SELECT 1 FROM ({each}) AS found, (VALUES (1), (2)) AS two) IS NULL" for each in counterexamples.values()
+    )
+    try:
+        with spi.subtransaction(keep=False):
+            return results.read(f"SELECT * FROM ({sql}\n) AS answer WHERE {' AND '.join(wires)}", most_rows)
+    except AgentError as error:
+        if error.code == REPEATED:
+            for claim, each in counterexamples.items():
+                if rows := results.read(each, 1)["result_set"]["data"]:
+                    raise FalseKey(claim, rows[0]) from None
+        raise

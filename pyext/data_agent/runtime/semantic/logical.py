@@ -1,0 +1,87 @@
+"""The guard for a semantic model: SQL over logical tables becomes SQL over base tables."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from .. import names
+from ..backend.caller import Caller
+from ..errors import AgentError, Code, choose_from
+from ..tools.sql import guard, parsing
+from ..tools.sql.parsing import Mention, Query
+from .expressions import name_end
+from .keys import Claim
+from .model import Model, Table
+
+
+class Relations:
+    def __init__(self, model: Model, caller: Caller, functions: list[list[str]], stand_in: bool = False) -> None:
+        self._model = model
+        self._caller = caller
+        self._functions = functions
+        self._stand_in = stand_in
+
+    @cached_property
+    def _bases(self) -> dict[tuple[str, ...], Table]:
+        return {(table.schema, table.base): table for table in self._model.tables.values()}
+
+    def physical(self, sql: str) -> str:
+        """For SQL that we put together from the model's expressions. They pass the guard again for each caller."""
+        query = parsing.parse(sql)
+        return guard.check(query, self._caller, self._functions, lambda mention: self._as_base(query, mention))
+
+    def expanded(self, sql: str, is_verified: bool = False, distinct: Collection[str] = ()) -> str:
+        """Only a verified query may also name the base tables, since that goes around what the model leaves out."""
+        query = parsing.parse(sql)
+
+        def locate(mention: Mention) -> guard.Edit | None:
+            if is_verified and mention.name[-2:] in self._bases:
+                return self._as_base(query, mention)
+            table = self._logical(mention)
+            return _replacement(query, mention, self.physical(self._rows(table, table.name in distinct)))
+
+        return guard.check(query, self._caller, self._functions, locate)
+
+    def base(self, mention: Mention) -> Table:
+        if mention.name[-2:] not in self._bases:
+            raise self._unknown(mention)
+        return self._bases[mention.name[-2:]]
+
+    def _as_base(self, query: Query, mention: Mention) -> guard.Edit | None:
+        table = self.base(mention)
+        # A stand-in has the table's types, and needs no privilege. OFFSET 0 keeps the planner from using its NULLs.
+        return _replacement(query, mention, f"SELECT (NULL::{table.rows}).* OFFSET 0") if self._stand_in else None
+
+    def claims(self, sql: str, distinct: Collection[str]) -> list[Claim]:
+        """The keys that the query's joins may rely on."""
+        mentions = [each for each in parsing.parse(sql).relations if len(each.name) == 1]
+        named = {self._logical(each).name for each in mentions}
+        claims = []
+        for ways in self._model.ways_out.values() if len(named) > 1 else ():
+            for way in ways:
+                table, key = self._model.tables[way.target], way.target_columns
+                is_joined = table.name in named and (way.source in named or set(key) == set(table.key))
+                if is_joined and not table.enforces(key) and all(table.columns[name].is_offered for name in key):
+                    rows = self._rows(table, distinct=True) if table.name in distinct else table.select(key)
+                    claims.append(Claim(table.name, key, rows))
+        return claims
+
+    def _rows(self, table: Table, distinct: bool) -> str:
+        offered = [name for name, column in table.columns.items() if column.is_offered]
+        return table.select(offered, distinct)
+
+    def _logical(self, mention: Mention) -> Table:
+        name, tables = mention.name[0], self._model.tables
+        table = tables.get(name) or tables.get(name.removeprefix("__"))
+        if not table or len(mention.name) > 1:
+            raise self._unknown(mention)
+        return table
+
+    def _unknown(self, mention: Mention) -> AgentError:
+        known = [names.display(table.name) for table in self._model.tables.values() if not table.unreadable]
+        message = f"{names.display(*mention.name)} is not one of the semantic model's tables"
+        return AgentError(Code.FORBIDDEN, message, choose_from(mention.name[-1], known))
+
+
+def _replacement(query: Query, mention: Mention, select: str) -> guard.Edit:
+    alias = "" if mention.has_alias else f" {names.quote(mention.name[-1])}"
+    return mention.start, name_end(query.text, mention.start, mention.name), f"({select}){alias}"

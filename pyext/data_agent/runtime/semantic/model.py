@@ -1,0 +1,165 @@
+"""A semantic model as it is stored: every name resolved, and every expression ready to be put into SQL."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from .. import names
+from ..errors import AgentError, Code
+from ..tools.sql.querying import Verified
+
+# A logical table, and something in it.
+Ref = tuple[str, str]
+Family = Literal["text", "whole", "number", "date", "timestamp", "boolean", "other"]
+
+
+class Named(Struct, kw_only=True, eq=False, omit_defaults=True):
+    name: str
+    table: str = ""
+    description: str = ""
+    synonyms: list[str] = []
+    expr: str = ""  # As its author wrote it.
+    sql: str = ""
+    private: bool = False  # Only for other expressions.
+    unreadable: bool = False  # For this caller. During creation: it has a mistake.
+
+    @property
+    def is_offered(self) -> bool:
+        return not (self.private or self.unreadable)
+
+    @property
+    def full_name(self) -> str:
+        return names.display(self.table, self.name) if self.table else names.display(self.name)
+
+
+class Column(Named, kw_only=True):
+    """Its `sql` is over the base table's columns."""
+
+    is_fact: bool = False
+    is_time: bool = False
+    reads: list[str] = []
+    type: str = ""
+    family: Family = "other"
+    unique: bool = False
+    aggregation: str | None = None
+    samples: list[str] = []
+
+    @property
+    def ref(self) -> Ref:
+        return self.table, self.name
+
+    @property
+    def base_column(self) -> str | None:
+        """Unless it is computed."""
+        return self.reads[0] if self.reads and self.sql == names.quote(self.reads[0]) else None
+
+
+class Filter(Named, kw_only=True):
+    """Its `sql` is over "table"."column"."""
+
+    needs: list[Ref] = []
+
+
+class Metric(Named, kw_only=True):
+    """Either it aggregates its table's rows, over "table"."column", or it is derived from the slots of `parts`."""
+
+    slot: str
+    needs: list[Ref] = []
+    parts: list[str] = []
+    aggregation: str | None = None  # sum, count, avg and so on, when as a whole it is one.
+    family: Family = "other"
+    ignores_repeats: bool = False
+    using: list[str] = []
+    non_additive: list[Ref] = []
+
+
+class Table(Struct, kw_only=True, eq=False, omit_defaults=True):
+    name: str
+    schema: str
+    base: str
+    description: str = ""
+    synonyms: list[str] = []
+    key: list[str] = []
+    columns: dict[str, Column] = {}
+    unreadable: bool = False
+    enforced_keys: list[list[str]] = []  # Of the base table, today.
+
+    def enforces(self, key: Iterable[str]) -> bool:
+        """Whether an index keeps these columns unique."""
+        stored = {self.columns[name].base_column for name in key}
+        return any(stored.issuperset(each) for each in self.enforced_keys)
+
+    def select(self, wanted: Iterable[str], distinct: bool = False) -> str:
+        columns = [self.columns[name] for name in dict.fromkeys(wanted)]
+        if self.unreadable or any(column.unreadable for column in columns):
+            message = f"this needs a column of {names.display(self.name)} that you may not read, or that is gone"
+            raise AgentError(Code.FORBIDDEN, message, "Ask its owner for SELECT on the column.")
+        listed = (
+            column.sql if column.base_column == column.name else f"{column.sql} AS {names.quote(column.name)}"
+            for column in columns
+        )
+        return f"SELECT {'DISTINCT ' * distinct}{', '.join(listed)} FROM {self.rows}"
+
+    @property
+    def rows(self) -> str:
+        return names.quote(self.schema, self.base)
+
+
+class Relationship(Struct, frozen=True):
+    """Each row of `source` has at most one in `target`, or so its author says."""
+
+    name: str
+    source: str
+    target: str
+    source_columns: tuple[str, ...]
+    target_columns: tuple[str, ...]
+    is_one_to_one: bool = False
+
+    @property
+    def needs(self) -> list[Ref]:
+        return [(self.source, each) for each in self.source_columns] + [
+            (self.target, each) for each in self.target_columns
+        ]
+
+    def condition(self, spell: Callable[[str, str], str] = names.quote) -> str:
+        pairs = zip(self.source_columns, self.target_columns, strict=True)
+        return " AND ".join(f"{spell(self.source, ours)} = {spell(self.target, theirs)}" for ours, theirs in pairs)
+
+
+class Model(Struct, kw_only=True, dict=True):
+    description: str = ""
+    instructions: list[str] = []
+    functions: list[list[str]] = []
+    tables: dict[str, Table] = {}
+    metrics: dict[str, Metric] = {}  # By slot.
+    filters: list[Filter] = []
+    relationships: list[Relationship] = []
+    verified_queries: list[Verified] = []
+
+    def column(self, ref: Ref) -> Column:
+        return self.tables[ref[0]].columns[ref[1]]
+
+    def offered_columns(self) -> list[Column]:
+        return [column for table in self.tables.values() for column in table.columns.values() if column.is_offered]
+
+    def aggregates(self, metric: Metric) -> list[Metric]:
+        return [self.metrics[slot] for slot in metric.parts] or [metric]
+
+    @cached_property
+    def ways_out(self) -> dict[str, list[Relationship]]:
+        """For each table, the joins that cannot multiply its rows."""
+        ways: dict[str, list[Relationship]] = {name: [] for name in self.tables}
+        for way in self.relationships:
+            if way.source != way.target:
+                ways[way.source].append(way)
+                if way.is_one_to_one:
+                    back = (way.target, way.source, way.target_columns, way.source_columns)
+                    ways[way.target].append(Relationship(way.name, *back, is_one_to_one=True))
+        return ways
+
+
+def literal(text: str) -> str:
+    """For Caller.reading, which pins standard_conforming_strings."""
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,97 @@
+"""A semantic model as a language model reads it: whole when it fits, and otherwise what the question needs."""
+
+from functools import cached_property
+
+from .. import names
+from ..errors import excerpt
+from ..tools.sql import ranking
+from . import joins
+from .model import Column, Filter, Metric, Model, Named, Table, literal
+
+MOST_SAMPLES = 12
+# So many of the best matches are told in full before the other names get their turn.
+FIRST_IN_FULL = 12
+
+
+def _remark(description: str, synonyms: list[str]) -> str:
+    said = [excerpt(" ".join(description.split()), 1000)] if description else []
+    said += [f"Also: {excerpt(', '.join(synonyms), 300)}"] if synonyms else []
+    return f" -- {' '.join(said)}" if said else ""
+
+
+def _line(named: Named, in_full: bool) -> str:
+    name = names.display(named.name)
+    if isinstance(named, Column):
+        line = f"  {name} {named.type}"
+        line += f" FACT {named.aggregation or ''}".rstrip() if named.is_fact else " TIME" * named.is_time
+        if in_full and named.samples and not named.is_fact:
+            line += f" e.g. {', '.join(literal(excerpt(each, 80)) for each in named.samples[:MOST_SAMPLES])}"
+    else:
+        line = f"  {'FILTER' if isinstance(named, Filter) else 'METRIC'} {name}"
+        line += f" = {' '.join(named.expr.split())}" * in_full
+        if isinstance(named, Metric) and named.non_additive:
+            line += f" NOT ADDITIVE ACROSS {', '.join(names.display(*ref) for ref in named.non_additive)}"
+    return line + _remark(named.description, named.synonyms) * in_full
+
+
+class Outline:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        every: list[Named] = [*model.offered_columns(), *model.metrics.values(), *model.filters]
+        self._entries = [each for each in every if each.is_offered]
+        self._heads = {name: self._head(table) for name, table in model.tables.items()} | {"": "ACROSS TABLES"}
+        self.whole = self._text({each: _line(each, in_full=True) for each in self._entries})
+
+    def _head(self, table: Table) -> str:
+        model = self._model
+        lines = [f"TABLE {names.display(table.name)}{_remark(table.description, table.synonyms)}"]
+        if table.key and all(table.columns[name].is_offered for name in table.key):
+            lines.append(f"  KEY ({', '.join(map(names.display, table.key))})")
+        for way in model.relationships:
+            if way.source == table.name and all(model.column(ref).is_offered for ref in way.needs):
+                how = "ONE TO ONE" if way.is_one_to_one else "MANY TO ONE"
+                lines.append(f"  {how} {names.display(way.name)}: {way.condition(names.display)}")
+        return "\n".join(lines)
+
+    def _text(self, lines: dict[Named, str]) -> str:
+        tables: dict[str, list[str]] = {}
+        for each in self._entries:
+            if each in lines:
+                tables.setdefault(each.table, [self._heads[each.table]]).append(lines[each])
+        return "\n".join(line for listed in tables.values() for line in listed)
+
+    @cached_property
+    def _index(self) -> ranking.Index:
+        tables = self._model.tables
+        return ranking.Index(
+            [
+                (" ".join([each.name, *each.synonyms]), 3),
+                (" ".join([each.table, *tables[each.table].synonyms]) if each.table else "", 1),
+                (" ".join([each.description, *(each.samples if isinstance(each, Column) else [])]), 1),
+            ]
+            for each in self._entries
+        )
+
+    def fits(self, room: int) -> bool:
+        return len(self.whole.encode()) <= room
+
+    def about(self, question: str, room: int) -> str:
+        matches = [self._entries[place] for place in self._index.best(question)]
+        tables = list(dict.fromkeys(each.table for each in matches[:FIRST_IN_FULL] if each.table))
+        tables += (other for table in list(tables) for other in sorted(joins.reach(self._model, table)))
+        rank = {name: place for place, name in enumerate(dict.fromkeys([*tables, "", *self._model.tables]))}
+        wishes = [(each, True) for each in matches[:FIRST_IN_FULL]]
+        wishes += ((each, False) for each in sorted(self._entries, key=lambda each: rank[each.table]))
+        wishes += ((each, True) for each in matches[FIRST_IN_FULL : 2 * FIRST_IN_FULL])
+        lines: dict[Named, str] = {}
+        begun: set[str] = set()
+        for each, in_full in wishes:
+            if in_full or each not in lines:
+                line = _line(each, in_full)
+                cost = len(line.encode()) + 1 - len(lines.get(each, "").encode())
+                cost += 0 if each.table in begun else len(self._heads[each.table].encode()) + 1
+                if cost <= room:
+                    room -= cost
+                    lines[each] = line
+                    begun.add(each.table)
+        return self._text(lines)

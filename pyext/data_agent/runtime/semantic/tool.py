@@ -1,0 +1,178 @@
+"""The SQL tool over a semantic model. It takes SQL over the logical tables, or metrics for the compiler."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from .. import names
+from ..backend.caller import Caller
+from ..definitions.draft import Draft
+from ..definitions.store import Definition
+from ..definitions.tool import Declared
+from ..errors import AgentError, Code
+from ..jsontext import Json
+from ..models.messages import wire_name
+from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
+from ..tools.sql import catalog, narration
+from ..tools.sql.parsing import Mention
+from ..tools.sql.querying import Lookup, QueryTool, Resource, Rules
+from ..tools.sql.values import ValueLookup
+from . import access, keys, request, wording
+from .compiler import compile_request
+from .keys import Claim, FalseKey
+from .logical import Relations
+from .model import Model
+from .outline import Outline
+
+_STAGED = re.compile(r'@((?:(?:"[^"]*"|[^"./])+\.)*)(?:"[^"]*"|[^"./])+/(?:.*/)?([^/]+)\.ya?ml', re.IGNORECASE)
+_DESCRIPTION = (
+    "Answers from a semantic model. Pass metrics, dimensions and filters whenever they can say it: that applies each "
+    "definition exactly and never counts a row twice. Otherwise pass only sql."
+)
+_SQL = {
+    "type": "string",
+    "description": "One PostgreSQL SELECT over the logical tables. Metrics and filters are not columns: write out "
+    "their whole expressions. Aggregate before you join from the one side to the many side.",
+}
+
+
+class _Resource(Resource):
+    semantic_model: str = ""
+    semantic_view: str = ""
+    semantic_model_file: str = ""
+
+
+class Checked(Struct):
+    semantic_model: str  # The part's id.
+    rules: Rules
+
+
+def _stored_name(text: str) -> str:
+    """@db.schema.stage/NAME.yaml means schema.NAME."""
+    if not text.startswith("@"):
+        return text
+    if not (staged := _STAGED.fullmatch(text.strip())):
+        raise AgentError(Code.INVALID, "a staged file is written @database.schema.stage/name.yaml")
+    return staged[1] + names.quote(names.fold(staged[2]))
+
+
+def check(declared: Declared, resource: Json | None, draft: Draft, path: str) -> Checked:
+    given = draft.problems.read(resource or {}, _Resource, path)
+    rules = given.rules(draft, path)
+    named = [text for text in (given.semantic_model, given.semantic_view, given.semantic_model_file) if text]
+    if len(named) != 1:
+        raise AgentError(Code.INVALID, "it needs exactly one of semantic_model, semantic_view and semantic_model_file")
+    return Checked(draft.refer("semantic_model", _stored_name(named[0])).id, rules)
+
+
+def build(declared: Declared, setting: Setting) -> list[Tool]:
+    checked = msgspec.convert(declared.resource, Checked)
+    tool = SemanticTool(declared, checked.rules, setting.parts[checked.semantic_model], setting.caller)
+    lookups: list[Tool] = [] if tool.outline.fits(tool.outline_bytes) else [_TableLookup(declared, tool)]
+    return [tool, ValueLookup(declared, tool), *lookups]
+
+
+class SemanticTool(QueryTool):
+    def __init__(self, declared: Declared, rules: Rules, definition: Definition, caller: Caller) -> None:
+        super().__init__(declared, rules, [], caller)
+        self.description = "\n".join(filter(None, [declared.description.strip(), _DESCRIPTION]))
+        self.schema = object_schema([], **request.PROPERTIES, sql=_SQL)
+        self._definition = definition
+        self.verified_queries = self.model.verified_queries
+        self.rules = structs.replace(rules, functions=rules.functions + self.model.functions)
+
+    @property
+    def model(self) -> Model:
+        return access.load(self._definition, self.caller)
+
+    @property
+    def relations(self) -> Relations:
+        return Relations(self.model, self.caller, self.rules.functions)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return catalog.remembered(self.caller, ("outline", self._definition.digest), lambda: Outline(self.model))
+
+    @property
+    def outline_bytes(self) -> int:
+        return self.rules.prompt_bytes - self.guidance_bytes
+
+    def prompt(self, question: str) -> str:
+        lines = [f"Logical tables of the tool {wire_name(self.name)}. {self.model.description}".strip()]
+        if self.outline.fits(self.outline_bytes):
+            lines.append(self.outline.whole or "(The user may read none of them.)")
+        else:
+            lines.append(self.outline.about(question, self.outline_bytes))
+            lines.append(f"This is an extract. {wire_name(self.name + '_tables')} finds the rest.")
+        return "\n".join([*lines, *self.model.instructions, *self.guidance(question)])
+
+    def locate(self, mention: Mention) -> None:
+        """What is left once `guarded` has expanded the logical tables."""
+        self.relations.base(mention)
+
+    def guarded(self, sql: str) -> str:
+        return self.relations.expanded(sql)
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        # Some models fill in every argument that they do not mean with something empty.
+        given = {key: value for key, value in arguments.items() if value not in (None, "", [], 0)}
+        if "sql" in given and given.keys() & {"metrics", "dimensions", "filters"}:
+            raise AgentError(Code.INVALID, "the call has both sql and metrics", "Pass only one of the two.")
+        if "sql" in given:
+            return self.execute(text_argument(given, "sql"), invocation)
+        catalog.refresh()
+        asked = request.read(self.model, given)
+        compiled = compile_request(self.model, asked)
+        result = self._read(self.relations.physical(compiled.sql), compiled.claims, invocation)
+        return result | {"sql": compiled.sql, "verified_query_used": False, "reading": wording.describe(asked)}
+
+    def execute(self, sql: str, invocation: Invocation) -> Json:
+        catalog.refresh()
+        relations, is_verified = self.relations, any(each.sql == sql for each in self.verified_queries)
+        distinct: set[str] = set()
+        while True:
+            try:
+                guarded = relations.expanded(sql, is_verified, distinct)
+                result = self._read(guarded, relations.claims(sql, distinct), invocation)
+            except FalseKey as false:
+                if false.table in distinct:
+                    raise
+                distinct.add(false.table)  # Rows that agree in every logical column are one row.
+            else:
+                return result | {"sql": sql, "verified_query_used": is_verified}
+
+    def _read(self, guarded: str, claims: list[Claim], invocation: Invocation) -> Json:
+        counterexamples = {claim: self.relations.physical(claim.counterexample) for claim in claims}
+        with self.reading(invocation):
+            result = keys.read(guarded, counterexamples, self.rules.max_rows)
+        invocation.diagnostics["rows"] = len(result["result_set"]["data"])
+        return result
+
+    def propose(self, questions: list[str]) -> Json | None:
+        from .english import reader
+
+        catalog.refresh()
+        return reader.Reader(self, self._definition.digest).arguments(questions)
+
+    def narrate(self, arguments: Json, result: Any) -> str:
+        reading = f"I read this as {result['reading']}.\n" if "reading" in result else ""
+        return reading + narration.in_words(result)
+
+    def suggestions(self) -> list[str]:
+        from .english import reader
+
+        verified = super().suggestions()
+        return [*verified[:3], *reader.Reader(self, self._definition.digest).examples(), *verified[3:]]
+
+
+class _TableLookup(Lookup):
+    def __init__(self, declared: Declared, tool: SemanticTool) -> None:
+        description = f"Describes the logical tables, columns and metrics of {wire_name(tool.name)} that match words."
+        super().__init__(declared, "tables", description, object_schema(["query"], query={"type": "string"}))
+        self._tool = tool
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        return {"tables": self._tool.outline.about(text_argument(arguments, "query"), self._tool.outline_bytes // 2)}
