@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from ..problem import Problem
@@ -38,7 +40,7 @@ def _zipped(files: list[Path], root: Path) -> bytes:
 @cache
 def runtime_name() -> str:
     digest = hashlib.sha256(LOCK.read_bytes())
-    for path in _runtime_files():
+    for path in [*_runtime_files(), *_files(PACKAGE / "sql")]:
         digest.update(f"{path.relative_to(PACKAGE).as_posix()}\0{path.stat().st_size}\0".encode() + path.read_bytes())
     return f"runtime-{digest.hexdigest()[:16]}"
 
@@ -49,6 +51,27 @@ def wheels_name() -> str:
 
 def runtime() -> bytes:
     return _zipped(_runtime_files(), PACKAGE.parent)
+
+
+def _download_command(python: str, machine: str, folder: Path) -> str:
+    """With plain pins, since pip would apply the lock's markers to its own Python. `install` checks the hashes."""
+    pins = [Requirement(line.rstrip(" \\")) for line in LOCK.read_text(encoding="utf-8").splitlines() if "==" in line]
+    server = {"python_full_version": f"{python}.0", "sys_platform": "linux", "implementation_name": "cpython"}
+    return shlex.join(
+        [
+            *(
+                "pip",
+                "download",
+                "--dest",
+                str(folder),
+                "--no-deps",
+                "--only-binary=:all:",
+                f"--python-version={python}",
+            ),
+            *(f"--platform=manylinux{tag}_{machine}" for tag in ("_2_28", "2014")),
+            *(f"{pin.name}{pin.specifier}" for pin in pins if not pin.marker or pin.marker.evaluate(server)),
+        ]
+    )
 
 
 def wheels(server: dict[str, Any], source: Path | None) -> bytes:
@@ -71,6 +94,7 @@ def wheels(server: dict[str, Any], source: Path | None) -> bytes:
         if fetched.returncode:
             raise Problem(
                 f"cannot get the libraries for the server's Python {python} on {platform}:\n{fetched.stderr.strip()}",
-                "Check this machine's access to its package index, or pass --wheels FOLDER (see docs/install.md).",
+                "Check this machine's access to its package index. Or pass --wheels with a folder filled by:\n  "
+                + _download_command(python, server["machine"], source or Path("wheels")),
             )
         return _zipped(_files(Path(target)), Path(target))

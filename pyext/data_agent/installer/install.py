@@ -81,8 +81,7 @@ def _install_on_primary(connection: Connection, report: Report, wheels: Path | N
 
 
 def _install_on_standby(connection: Connection, report: Report, wheels: Path | None, primary: str | None) -> None:
-    source = value(connection, "SELECT prosrc FROM pg_proc WHERE oid = to_regproc('data_agent_internal.python')")
-    if bundles.runtime_name() not in (source or ""):
+    if not schema.is_current(connection):
         raise Problem("this is a standby, and its primary lacks this release", "Install on the primary first.")
     _stage_files(connection, report, wheels)
     login = _journal(connection, "stored_login")

@@ -54,3 +54,8 @@ def journal(shared: dict[str, Any], runtime: str, wheels: str, step: str, argume
     from data_agent.runtime.journal import setup
 
     return getattr(setup, step)(*arguments)
+
+
+def remove(folder: str) -> None:
+    if (ROOT / folder).exists():
+        shutil.rmtree(ROOT / folder)

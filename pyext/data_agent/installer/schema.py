@@ -35,6 +35,12 @@ def pending_migrations(connection: Connection) -> list[Path]:
     return [path for name, path in shipped.items() if name not in applied]
 
 
+def is_current(connection: Connection) -> bool:
+    """Whether this very release is installed. Unlike the ledger, any administrator can read this."""
+    source = value(connection, "SELECT prosrc FROM pg_proc WHERE oid = to_regproc('data_agent_internal.python')")
+    return bundles.runtime_name() in (source or "")
+
+
 def create_roles(connection: Connection) -> None:
     connection.execute(_text(SQL / "roles.sql"))
 

@@ -42,15 +42,19 @@ def value(connection: Connection, query: str, *arguments: object) -> Any:
 
 def prepare(connection: Connection) -> None:
     """Refuses a server or a role that cannot work, before anything is changed."""
-    major = connection.info.server_version // 10000
-    if major < OLDEST_POSTGRES:
-        raise Problem(f"this server is PostgreSQL {major}", f"Upgrade it to {OLDEST_POSTGRES} or later.")
+    check(connection)
     if value(connection, "SHOW is_superuser") != "on":
         raise Problem(
             f'role "{connection.info.user}" is not a superuser',
             "Connect as one, as in -d 'dbname=mydb user=postgres'. Only a superuser can create PL/Python functions.",
         )
     connection.execute(_SETTINGS)
+
+
+def check(connection: Connection) -> None:
+    major = connection.info.server_version // 10000
+    if major < OLDEST_POSTGRES:
+        raise Problem(f"this server is PostgreSQL {major}", f"Upgrade it to {OLDEST_POSTGRES} or later.")
     if (encoding := value(connection, "SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
         raise Problem(
             f"this database's encoding is {encoding}, which cannot store all that a model may write",

@@ -36,6 +36,10 @@ def set_key(caller: Caller, name: str, padded: str) -> None:
     if not caller.on_standby:
         store.record(caller, "set key", "model", definition.name)
     keys.write(definition.read(Model), key.decode(errors="replace"))
+    in_use = spi.value(
+        "SELECT array_agg(checked::json ->> 'endpoint_token') FROM data_agent_internal.definitions WHERE kind = 'model'"
+    )
+    keys.remove_all_but(in_use)
 
 
 @entry("role")

@@ -1,11 +1,30 @@
 """What `install` and `doctor` ask of a backend. None of it leaves any history."""
 
-from .. import jsontext
+import platform
+import time
+
+from msgspec import structs
+
+from ..backend import loop, secrets
 from ..backend.caller import Caller
+from ..backend.gateway import privileged
+from ..definitions import store
+from ..definitions.model import Model
+from ..definitions.store import Definition
 from ..entry import entry
 from ..journal import connection
 from ..journal.connection import Session
+from ..models import keys
+from ..models.client import Attempts, Client
+from ..models.messages import Exchange, Prompt
 from ..tools.sql import parsing, results
+
+PROBE_SECONDS = 60
+
+
+@entry()
+def python_version(caller: Caller) -> str:
+    return platform.python_version()
 
 
 @entry()
@@ -14,9 +33,36 @@ def smoke_test(caller: Caller) -> str:
     caller.require_admin("test the installation")
     with caller.reading(seconds=10):
         results.read(parsing.parse("SELECT 1;").text.decode(), 1)
-    return jsontext.dumps(connection.use(caller, _journal_address))
+    return connection.use(caller, _journal_address)
 
 
 async def _journal_address(session: Session, caller: Caller) -> str:
     await session.value("SELECT data_agent_internal.write_history('[]', '[]', '[]', '[]', '[]')")
     return session.host
+
+
+@privileged
+def _is_for_embeddings(model: Definition) -> bool:
+    return any(user.kind == "search_service" for user in store.users_of(model))
+
+
+@entry("model")
+def probe_model(caller: Caller, name: str, send: str) -> str:
+    """Says where its key comes from, after one tiny request if `send`."""
+    caller.require_admin("test models")
+    definition = privileged(store.require)(caller, "model", name)
+    model = definition.read(Model)
+    client = Client(structs.replace(model, max_retries=0, timeout=min(model.timeout, PROBE_SECONDS)))
+    attempts = Attempts(time.monotonic() + PROBE_SECONDS)
+    if send == "true" and _is_for_embeddings(definition):
+        loop.run(client.post("/embeddings", {"model": model.model, "input": ["test"]}, attempts))
+    elif send == "true":
+        loop.run(client.complete(Exchange("Reply with one word.", [Prompt("Say OK.")]), attempts))
+    return f"key from ${model.api_key_env}" if model.api_key_env else "key stored" if keys.read(model) else "no key"
+
+
+@entry()
+def exposed_secrets(caller: Caller) -> list[str]:
+    """The secret files that another account on the server could read."""
+    caller.require_admin("test the installation")
+    return [str(path) for path in secrets.folder().glob("*") if path.stat().st_mode & 0o077]

@@ -190,9 +190,9 @@ class TaskLoop:
         if self.choice.type not in ("required", "tool"):
             return []
         called = [self.tool(step.name or "") for step in self.steps if step.kind == "tool"]
-        used = {name for tool in called if tool for name in (tool.name, tool.declared_name)}
+        used = {name for tool in called if tool and not tool.is_auxiliary for name in (tool.name, tool.declared_name)}
         if self.choice.type == "required":
-            return [] if used else [tool.name for tool in self.tools]
+            return [] if used else [tool.name for tool in self.tools if not tool.is_auxiliary]
         return [name for name in self.choice.name if name not in used and self.tool(name)]
 
     def _review(self, reply: Reply) -> str | None:

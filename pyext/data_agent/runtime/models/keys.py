@@ -23,3 +23,10 @@ def write(model: Model, key: str) -> None:
     if not key or not key.isascii() or not key.isprintable() or len(key) > 8192:
         raise AgentError(Code.INVALID, "a key must be one line of ASCII text", "Paste the key alone.")
     secrets.write(PREFIX + model.endpoint_token, {"base_url": model.base_url, "key": key})
+
+
+def remove_all_but(endpoint_tokens: list[str | None]) -> None:
+    """Not done when a model is dropped or moved, since that transaction may still roll back."""
+    for path in secrets.folder().glob(f"{PREFIX}*"):
+        if path.name.removeprefix(PREFIX) not in endpoint_tokens:
+            path.unlink(missing_ok=True)

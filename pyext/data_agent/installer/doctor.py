@@ -1,0 +1,106 @@
+"""Checks an installation, and says how to mend what fails."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import psycopg
+
+from ..problem import Problem
+from . import schema, server
+from .server import Connection, value
+
+# Each connection that runs agents needs a second one for history.
+_HEADROOM = """
+SELECT current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+       - coalesce(current_setting('reserved_connections', true)::int, 0)
+       - (SELECT count(*) FROM pg_stat_activity WHERE datid IS NOT NULL AND coalesce(backend_type, 'client backend') = 'client backend')
+"""
+FEWEST_FREE_CONNECTIONS = 2
+_REINSTALL = "Run `data-agent install`."
+
+
+@dataclass
+class Finding:
+    check: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+
+
+def _attempt(check: str, test: Callable[[], str]) -> Finding:
+    try:
+        return Finding(check, True, test())
+    except Problem as problem:
+        return Finding(check, False, str(problem), problem.remedy)
+    except psycopg.Error as error:
+        return Finding(check, False, error.diag.message_primary or str(error), error.diag.message_hint or _REINSTALL)
+
+
+def _call(connection: Connection, entry: str, *arguments: str) -> list[str]:
+    sql = "SELECT data_agent_internal.call_for_rows(%s, VARIADIC %s::text[])"
+    return list(value(connection, sql, f"installation.{entry}", list(arguments)))
+
+
+def _server(connection: Connection) -> str:
+    server.check(connection)
+    return f"PostgreSQL {value(connection, 'SHOW server_version')}, with plpython3u"
+
+
+def _release(connection: Connection) -> str:
+    if not value(connection, "SELECT to_regnamespace('data_agent_internal')"):
+        raise Problem("pg-data-agent is not installed in this database", f"Check -d. {_REINSTALL}")
+    if not value(connection, "SELECT pg_has_role('data_agent_admin', 'USAGE')"):
+        raise Problem("this role is not an administrator", "Connect as a superuser or a member of data_agent_admin.")
+    if not schema.is_current(connection):
+        raise Problem("the database holds another release than this command", f"Use the newer of the two. {_REINSTALL}")
+    return "the database holds this release"
+
+
+def _journal(connection: Connection) -> str:
+    try:
+        return f"logs in at {_call(connection, 'smoke_test')[0]}"
+    except psycopg.Error as error:
+        if error.sqlstate != "DA003":
+            raise
+        remedy = "Free a connection slot if none is left. Otherwise `data-agent install` mends the role and its login."
+        raise Problem(str(error.diag.message_primary), remedy) from None
+
+
+def _headroom(connection: Connection) -> str:
+    free = value(connection, _HEADROOM)
+    if free < FEWEST_FREE_CONNECTIONS:
+        remedy = "Raise max_connections or shrink your pools: each connection that runs agents takes two."
+        raise Problem(f"only {max(free, 0)} connections are free", remedy)
+    return f"{free} free, enough for {free // 2} more that run agents"
+
+
+def _keys(connection: Connection) -> str:
+    if exposed := _call(connection, "exposed_secrets"):
+        raise Problem(f"other accounts on the server can read {', '.join(exposed)}", "Run chmod go-rwx on them.")
+    return "only the server's account can read the key files"
+
+
+def _model(connection: Connection, name: str, send: bool) -> str:
+    key = _call(connection, "probe_model", f'"{name}"', str(send).lower())[0]
+    return f"{'answers' if send else 'not called'} ({key})"
+
+
+def examine(connection: Connection, call_models: bool) -> Iterator[Finding]:
+    """Stops where the next checks could only repeat the failure."""
+    for check, test in (
+        ("server", _server),
+        ("release", _release),
+        ("runtime", lambda connection: f"loads under Python {_call(connection, 'python_version')[0]}"),
+    ):
+        yield (finding := _attempt(check, partial(test, connection)))
+        if not finding.ok:
+            return
+    yield _attempt("connections", partial(_headroom, connection))
+    yield _attempt("journal", partial(_journal, connection))
+    yield _attempt("keys", partial(_keys, connection))
+    listed = (
+        "SELECT model_name FROM data_agent.dba_ai_agent_models WHERE model_name <> 'builtin' AND status = 'ENABLED'"
+    )
+    for (name,) in sorted(connection.execute(listed).fetchall()):
+        yield _attempt(f"model {name}", partial(_model, connection, name, call_models))
