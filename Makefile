@@ -16,7 +16,7 @@ test: $(READY)
 	$(PYTEST) -n 2 $(ARGS)
 
 conformance: $(READY)
-	$(PYTEST) -n 2 --data=$(DATA) -o norecursedirs="bench live soak" $(ARGS)
+	$(PYTEST) -n 2 --data=$(DATA) -o norecursedirs=".* bench live soak" $(ARGS)
 
 soak: $(READY)
 	$(PYTEST) -s tests/soak $(ARGS)

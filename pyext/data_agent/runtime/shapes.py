@@ -68,7 +68,7 @@ class Problems:
         if isinstance(kind, inspect.AnyType):
             return value
         if isinstance(kind, inspect.UnionType):
-            return self._convert(value, _best(value, kind), path) if value is not None else None
+            return None if value is None and kind.includes_none else self._convert(value, _best(value, kind), path)
         if isinstance(kind, inspect.StructType) and isinstance(value, dict):
             return self._struct(value, kind, path)
         if isinstance(kind, inspect.ListType):

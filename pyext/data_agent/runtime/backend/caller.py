@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from .. import names
 from ..errors import AgentError, Code
-from . import spi
+from . import server, spi
 
 _IDENTIFY = """
 SELECT current_user AS name, data_agent_internal.me()::oid AS role,
@@ -19,7 +19,7 @@ SELECT current_user AS name, data_agent_internal.me()::oid AS role,
 
 # Pins how text is parsed and how values print. Plain ISO keeps the caller's order for reading dates.
 _ENTER_SANDBOX = """
-SELECT set_config('transaction_read_only', 'on', true), set_config('standard_conforming_strings', 'on', true),
+SELECT set_config('standard_conforming_strings', 'on', true),
        set_config('DateStyle', 'ISO', true), set_config('IntervalStyle', 'postgres', true),
        set_config('extra_float_digits', '1', true), set_config('bytea_output', 'hex', true),
        set_config('search_path', $1, true)
@@ -52,6 +52,7 @@ class Caller(Struct):
         """For SQL that we did not write: read-only, timed, on the caller's search path, always rolled back."""
         with spi.subtransaction(keep=False):
             spi.query(_ENTER_SANDBOX, self.search_path)
+            server.forbid_writes()
             with spi.time_limit(seconds):
                 yield
 

@@ -7,6 +7,7 @@ _server = ctypes.PyDLL(None)
 _server.GetConfigOption.restype = ctypes.c_char_p
 _server.get_timeout_indicator.restype = ctypes.c_bool
 _server.get_timeout_active.restype = ctypes.c_bool
+_read_only = ctypes.c_bool.in_dll(_server, "XactReadOnly")
 _invalidations = ctypes.c_uint64.in_dll(_server, "SharedInvalidMessageCounter")
 
 # From utils/timeout.h. Any id past the predefined ones asks for a free slot.
@@ -25,6 +26,11 @@ def setting(name: str) -> str:
 def catalog_changes() -> int:
     """Grows whenever this backend hears of a committed change to the catalog."""
     return _invalidations.value
+
+
+def forbid_writes() -> None:
+    """Until the current subtransaction ends. From SQL it would end with the one that plpy puts around each statement."""
+    _read_only.value = True
 
 
 class Timer:
