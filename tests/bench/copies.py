@@ -42,7 +42,7 @@ def add_runs(db, runs, invoker="'alice'"):
     do(_PLAN.format(original=f"'{original}'", runs=runs, invoker=invoker))
     for name in _TABLES:
         table = f"data_agent_internal.{name}"
-        conversation = "new_conversation_id" if name == "runs" else "new_run_id || '-' || task_order"
+        conversation = "new_conversation_id" if name == "runs" else "new_run_id || '-task-' || task_order"
         changed = _CHANGED | {"conversation_id": conversation}
         values = {
             column: f"{column} - age" if is_date else changed.get(column, column)
@@ -62,12 +62,10 @@ def add_runs(db, runs, invoker="'alice'"):
 
 
 def add_shared_runs(db, runs):
-    """Half are alice's, a few spread among them are bob's, and the rest are a third role's."""
-    add_runs(
-        db,
-        runs,
-        f"CASE WHEN mod(n, {runs // FEW_RUNS}) = 1 THEN 'bob' WHEN mod(n, 2) = 0 THEN 'alice' ELSE 'reader' END",
-    )
+    """A few, spread evenly, are bob's. The oldest hundredth are a stranger's, and half of the rest are alice's."""
+    invoker = f"""CASE WHEN mod(n, {runs // FEW_RUNS}) = 1 THEN 'bob' WHEN n <= {runs // 100} THEN 'stranger'
+                       WHEN mod(n, 2) = 0 THEN 'alice' ELSE 'reader' END"""
+    add_runs(db, runs, invoker)
 
 
 def add_thread(db, turns):

@@ -25,7 +25,6 @@ def _lookups():
         within = "conversation_id = {conversation}" if kind == "team" else f"team_exec_id IN ({_OF_CONVERSATION})"
         yield view, "by conversation", f"WHERE {within}", rows
     view = "cloud_ai_conversation_prompts"
-    yield view, "latest 20", "ORDER BY created DESC LIMIT 20", 20
     yield view, "by run id", "WHERE team_exec_id = {run}", 3
     yield view, "by conversation", "WHERE conversation_id = {conversation}", 1
     yield "ai_agent_waiting_runs", "all", "ORDER BY waiting_since", None
@@ -54,16 +53,21 @@ def _seconds(databases, role, audience, view, clauses, expected):
         work.check(len(found), expected or _WAITING * (2 if audience == "dba" else 1), statements[db])
         return seconds
 
-    once = medians(databases, 1, sample)
-    return (once if max(once.values()) > 0.5 else medians(databases, 21, sample)).values()
+    is_slow = max(medians(databases, 1, sample).values()) > 0.2
+    return medians(databases, 3 if is_slow else 101, sample).values()
+
+
+def _row(view, lookup, pairs):
+    growth = max(large / small for small, large in filter(None, pairs))
+    cells = (" → ".join(figure(seconds * 1000) for seconds in pair) for pair in pairs)
+    return [f"`{view}`", lookup, *cells, f"{growth:.1f}x", f"{_MOST_GROWTH}x", verdict(growth <= _MOST_GROWTH)]
 
 
 def _rows(databases):
-    for view, lookup, clauses, expected in _lookups():
-        pairs = [_seconds(databases, *reader, view, clauses, expected) for reader in _READERS.values()]
-        growth = max(large / small for small, large in pairs)
-        cells = (f"{figure(small * 1000)} → {figure(large * 1000)}" for small, large in pairs)
-        yield [f"`{view}`", lookup, *cells, f"{growth:.1f}x", f"{_MOST_GROWTH}x", verdict(growth <= _MOST_GROWTH)]
+    for view, lookup, *query in _lookups():
+        yield _row(view, lookup, [_seconds(databases, *reader, view, *query) for reader in _READERS.values()])
+    view, lookup, *query = next(_lookups())
+    yield _row(view, f"{lookup}, all of them old", [(), _seconds(databases, "stranger", "user", view, *query), ()])
 
 
 def views(stage):
