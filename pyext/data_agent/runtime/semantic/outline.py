@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+from pglast import keywords
+
 from .. import names
 from ..errors import excerpt
 from ..tools.sql import ranking
@@ -13,6 +15,12 @@ MOST_SAMPLES = 12
 FIRST_IN_FULL = 12
 
 
+def _spelt(*parts: str) -> str:
+    """A bare `user` or `order` would mean something else in SQL."""
+    reserved = keywords.RESERVED_KEYWORDS, keywords.TYPE_FUNC_NAME_KEYWORDS
+    return ".".join(names.quote(p) if any(p in each for each in reserved) else names.display(p) for p in parts)
+
+
 def _remark(description: str, synonyms: list[str]) -> str:
     said = [excerpt(" ".join(description.split()), 1000)] if description else []
     said += [f"Also: {excerpt(', '.join(synonyms), 300)}"] if synonyms else []
@@ -20,7 +28,7 @@ def _remark(description: str, synonyms: list[str]) -> str:
 
 
 def _line(named: Named, in_full: bool) -> str:
-    name = names.display(named.name)
+    name = _spelt(named.name)
     if isinstance(named, Column):
         line = f"  {name} {named.type}"
         line += f" FACT {named.aggregation or ''}".rstrip() if named.is_fact else " TIME" * named.is_time
@@ -30,7 +38,7 @@ def _line(named: Named, in_full: bool) -> str:
         line = f"  {'FILTER' if isinstance(named, Filter) else 'METRIC'} {name}"
         line += f" = {' '.join(named.expr.split())}" * in_full
         if isinstance(named, Metric) and named.non_additive:
-            line += f" NOT ADDITIVE ACROSS {', '.join(names.display(*ref) for ref in named.non_additive)}"
+            line += f" NOT ADDITIVE ACROSS {', '.join(_spelt(*ref) for ref in named.non_additive)}"
     return line + _remark(named.description, named.synonyms) * in_full
 
 
@@ -44,13 +52,13 @@ class Outline:
 
     def _head(self, table: Table) -> str:
         model = self._model
-        lines = [f"TABLE {names.display(table.name)}{_remark(table.description, table.synonyms)}"]
+        lines = [f"TABLE {_spelt(table.name)}{_remark(table.description, table.synonyms)}"]
         if table.key and all(table.columns[name].is_offered for name in table.key):
-            lines.append(f"  KEY ({', '.join(map(names.display, table.key))})")
+            lines.append(f"  KEY ({', '.join(map(_spelt, table.key))})")
         for way in model.relationships:
             if way.source == table.name and all(model.column(ref).is_offered for ref in way.needs):
                 how = "ONE TO ONE" if way.is_one_to_one else "MANY TO ONE"
-                lines.append(f"  {how} {names.display(way.name)}: {way.condition(names.display)}")
+                lines.append(f"  {how} {_spelt(way.name)}: {way.condition(_spelt)}")
         return "\n".join(lines)
 
     def _text(self, lines: dict[Named, str]) -> str:

@@ -249,6 +249,8 @@ class _Parser:
         if noun and not noun.is_plural and not is_grouped and self.peek(Role.NUMBER):  # Order 2023 is not a year.
             return None
         term = self.take(Role.PERIOD)
+        if term and self.peek(Role.AND, Role.OR, Role.COMMA) and self.peek(Role.PERIOD, ahead=1):
+            raise refusal("I take one period at a time, or one range such as from 2023 to 2024")
         return Condition(Role.PERIOD, [term]) if term else None
 
     def _mention(self, has_link: bool) -> Condition | None:

@@ -1,0 +1,123 @@
+"""draft: a first semantic model from a schema's keys and comments. It reads the catalog, and no rows."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import yaml
+from psycopg.rows import dict_row
+
+from ..installer.install import connect
+from ..problem import Problem
+from ..runtime import names
+from . import terminal
+from .options import Dsn
+
+Json = dict[str, Any]
+app = typer.Typer()
+
+_LEFT_OUT = ("bytea", "tsvector", "vector")
+# Numbers that name something, and dates that only say when a row was last touched.
+_LABEL = re.compile(r"(^|_)(id|key|code|no|number|year|quarter|month|day|zip|phone)$")
+_HOUSEKEEPING = re.compile(r"(^|_)(updated?|modified|deleted)(_|$)")
+
+
+@app.command()
+def draft(schema: Annotated[str, typer.Argument(help="The schema to describe.")], dsn: Dsn = "") -> None:
+    """Print a semantic model drafted from a schema's keys and comments."""
+    with connect(dsn) as connection:
+        name = names.split(schema)[-1]
+        connection.execute("SET search_path = pg_catalog, pg_temp")
+        query = Path(__file__).with_name("draft.sql").read_bytes()
+        tables = connection.cursor(row_factory=dict_row).execute(query, [name]).fetchall()
+    if not tables:
+        remedy = """Check its spelling and your privileges. A name with capitals needs its quotes, as in '"Sales"'."""
+        raise Problem(f"schema {names.display(name)} does not exist, or has no table that you may read", remedy)
+    terminal.write(yaml.safe_dump(_model(name, tables), sort_keys=False, allow_unicode=True, width=120))
+    terminal.note("Add the metrics, synonyms and filters that people ask about, then load it with `data-agent apply`.")
+
+
+def _unused(wanted: str, taken: set[str]) -> str:
+    """InvoiceDate becomes invoice_date, which needs no quotes and reads as two words."""
+    plain = re.sub(r"\W+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", wanted)).strip("_").lower()
+    stem = (plain if plain[:1].isalpha() else f"n{plain}").encode()[: names.NAME_BYTES - 4].decode(errors="ignore")
+    name = next(each for n in count(1) if (each := f"{stem}_{n}" if n > 1 else stem) not in taken)
+    taken.add(name)
+    return name
+
+
+def _without_blanks(**entry: Any) -> Json:
+    return {key: value for key, value in entry.items() if value}
+
+
+def _model(schema: str, tables: list[Json]) -> Json:
+    taken: set[str] = set()
+    for table in tables:
+        table["logical"], own = _unused(table["name"], taken), set[str]()
+        table["columns"] = [column for column in table["columns"] if column["type"] not in _LEFT_OUT]
+        table["names"] = {column["name"]: _unused(column["name"], own) for column in table["columns"]}
+        table["keys"] = [key for key in table["keys"] if table["names"].keys() >= set(key["columns"])]
+    return _without_blanks(
+        name=names.display(schema, "semantic_model"),
+        tables=[_table(schema, table) for table in tables],
+        relationships=list(_relationships(tables)),
+    )
+
+
+def _table(schema: str, table: Json) -> Json:
+    logical, keys = table["names"], table["keys"]
+    in_keys = {column for key in keys for column in key["columns"]}
+    primary = next((key["columns"] for key in keys if key["kind"] == "p"), [])
+    unique = [key["columns"] for key in keys if key["kind"] == "u"]
+    kinds: dict[str, list[Json]] = {"dimensions": [], "time_dimensions": [], "facts": []}
+    for column in table["columns"]:
+        name = logical[column["name"]]
+        kind = "dimensions"
+        if column["type"] in ("date", "timestamp", "timestamptz") and not _HOUSEKEEPING.search(name):
+            kind = "time_dimensions"
+        elif column["category"] == "N" and column["name"] not in in_keys and not _LABEL.search(name):
+            kind = "facts"
+        kinds[kind].append(
+            _without_blanks(
+                name=name,
+                expr=column["expr"],
+                description=column["comment"],
+                unique=[column["name"]] in unique,
+                sample_values=column["labels"],
+            )
+        )
+    return _without_blanks(
+        name=table["logical"],
+        description=table["comment"],
+        base_table={"schema": names.display(schema), "table": names.display(table["name"])},
+        primary_key=primary and {"columns": [logical[column] for column in primary]},
+        **kinds,
+        metrics=primary and [{"name": _unused(f"{table['logical']}_count", set()), "expr": "count(*)"}],
+    )
+
+
+def _relationships(tables: list[Json]) -> Iterator[Json]:
+    by_name = {table["name"]: table for table in tables}
+    taken: set[str] = set()
+    for table in tables:
+        foreign = {
+            (key["target"], *zip(key["columns"], key["target_columns"], strict=True)): key
+            for key in table["keys"]
+            if key["kind"] == "f"
+        }
+        for (target_name, *pairs), key in foreign.items():
+            target = by_name.get(target_name)
+            if target and target["names"].keys() >= set(key["target_columns"]):
+                own = [table["names"][column] for column in key["columns"]]
+                yield {
+                    "name": _unused("_".join([table["logical"], *own]), taken),
+                    "left_table": table["logical"],
+                    "right_table": target["logical"],
+                    "relationship_columns": [
+                        {"left_column": table["names"][ours], "right_column": target["names"][theirs]}
+                        for ours, theirs in pairs
+                    ],
+                }

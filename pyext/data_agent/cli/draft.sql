@@ -1,0 +1,22 @@
+-- A schema's tables and views, with the columns that the caller may read.
+SELECT c.relname AS name, obj_description(c.oid, 'pg_class') AS comment,
+  (SELECT json_agg(json_build_object(
+     'name', a.attname, 'expr', quote_ident(a.attname), 'comment', col_description(c.oid, a.attnum),
+     'type', coalesce(base.typname, t.typname), 'category', t.typcategory,
+     'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)) ORDER BY a.attnum)
+   FROM pg_attribute AS a JOIN pg_type AS t ON t.oid = a.atttypid LEFT JOIN pg_type AS base ON base.oid = t.typbasetype
+   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped AND has_column_privilege(c.oid, a.attnum, 'SELECT')
+  ) AS columns,
+  (SELECT coalesce(json_agg(json_build_object(
+     'kind', k.contype,
+     'columns', ARRAY(SELECT attname FROM unnest(k.conkey) WITH ORDINALITY AS own (number, place)
+                      JOIN pg_attribute ON attrelid = k.conrelid AND attnum = number ORDER BY place),
+     'target', (SELECT relname FROM pg_class WHERE oid = k.confrelid AND relnamespace = c.relnamespace),
+     'target_columns', ARRAY(SELECT attname FROM unnest(k.confkey) WITH ORDINALITY AS theirs (number, place)
+                             JOIN pg_attribute ON attrelid = k.confrelid AND attnum = number ORDER BY place))
+     ORDER BY k.conname), '[]')
+   FROM pg_constraint AS k WHERE k.conrelid = c.oid AND k.contype IN ('p', 'u', 'f')) AS keys
+FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+WHERE n.nspname = %s AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
+  AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
+ORDER BY c.relname
