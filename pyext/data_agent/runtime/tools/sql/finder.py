@@ -3,8 +3,9 @@
 import hashlib
 import heapq
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,7 @@ JOINS = 2
 # A table or a column name that joins more tables than this says less and less about each of them.
 CROWD = 12
 LEADERS = 3
+CANDIDATES = 1000
 _KEY = re.compile(r"(.+?)_?(?:id|key|code|no|number|name)")
 
 
@@ -53,6 +55,8 @@ class Finder:
                 joined[one].add(other)
                 joined[other].add(one)
         self._joined = [tuple(sorted(others)) for others in joined]
+        # Of two tables that are as likely to be needed, the narrow one leaves room for more.
+        self._cheapness = [(min(len(outline.columns), 30) + 4) ** -0.5 for outline in outlines]
         self._openness = [min(1, CROWD / (len(others) or 1)) for others in joined]
 
     def _spread(self, scores: Scores) -> Scores:
@@ -70,32 +74,47 @@ class Finder:
 
     def best(self, question: str) -> list[Listed]:
         matches = self._index.matches(question)
-        # However well its neighbourhood does, the best matches come first, with the tables that their keys lead to.
-        leaders = ranking.ordered(matches)[:LEADERS]
-        leaders += [target for leader in leaders for target in self._targets[leader][:CROWD]]
-        ranked = ranking.ordered(map(self._spread, matches))
-        return [
-            self._tables[place] for place in dict.fromkeys([*leaders[:LEADERS], *ranked[:CROWD], *leaders, *ranked])
-        ]
+        leaders = ranking.ordered(ranking.totals(matches))[:LEADERS]
+        totals = ranking.totals(self._spread(dict(scores)) for scores in matches)
+        ranked = _varied({place: total * self._cheapness[place] for place, total in totals.items()}, matches)
+        # A table that very many refer to gets little from any of them, but the best matches still need it.
+        targets = [target for leader in leaders for target in self._targets[leader][:CROWD]]
+        return [self._tables[place] for place in dict.fromkeys([*leaders, *ranked[:CROWD], *targets, *ranked])]
+
+
+def _varied(totals: Scores, matches: list[Scores]) -> list[int]:
+    """Each further table that is there for the same term counts for less, so that copies do not crowd out the rest."""
+    seen: Counter[int | None] = Counter()
+    discounted: Scores = {}
+    for place in ranking.ordered(totals)[:CANDIDATES]:
+        own = [scores.get(place, 0) for scores in matches]
+        reason = own.index(max(own)) if any(own) else None
+        discounted[place] = totals[place] / (1 + seen[reason] / CROWD)
+        seen[reason] += 1
+    return ranking.ordered(discounted)
 
 
 def _likely_joins(tables: list[Listed], outlines: list[_Outline]) -> Iterator[tuple[int, int]]:
-    """Views and warehouses declare no foreign keys. There, `order_id` leads to `orders` and to other `order_id`s."""
-    named: dict[tuple[str, str], int] = {}
+    """Views and warehouses declare no foreign keys. There, `payer_id` leads to `payers`, or to other `payer_id`s."""
+    called: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     holders: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for place, (table, outline) in enumerate(zip(tables, outlines, strict=True)):
         name = table.name.lower()
-        for singular in (re.sub("ies$", "y", name), name.removesuffix("es"), name.removesuffix("s")):
-            named.setdefault((table.schema, singular), place)
+        for singular in {re.sub("ies$", "y", name), name.removesuffix("es"), name.removesuffix("s")}:
+            called[table.schema, singular].append(place)
         for column in outline.columns:
-            holders[table.schema, column].append(place)
+            holders[table.schema, column.lower()].append(place)
     spi.tick()
-    for (schema, column), places in holders.items():
-        if key := _KEY.fullmatch(column.lower()):
-            if (target := named.get((schema, key[1]))) is not None:
-                yield from ((place, target) for place in places)
-            elif len(places) <= CROWD:
-                yield from ((one, other) for one in places for other in places if one < other)
+    keys = {(schema, column): key[1] for schema, column in holders if (key := _KEY.fullmatch(column))}
+    for (schema, column), subject in keys.items():
+        places = holders[schema, column]
+        # A role or the table's own prefix may come first, as in `first_payer_id`.
+        ends = range(max(1, len(subject) - 2))
+        targets = next(filter(None, (called.get((schema, subject[start:])) for start in ends)), [])
+        if not targets:
+            alike = (holders.get((schema, column[start:]), []) for start in ends)
+            targets = [place for holding in alike if len(holding) <= CROWD for place in holding]
+        yield from product(places, targets)
 
 
 # Any catalog change, even a temporary table, empties the catalog's cache. A finder is costly to build, so it is kept

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from os.path import commonprefix
 
 from ...backend import spi
@@ -22,6 +22,19 @@ QUESTION_CHARACTERS = 4000
 # What a word counts for when it holds the question's word (`customerid`), or only starts like it (`cust`).
 INSIDE, ALIKE = 0.7, 0.4
 _MOST_VARIANTS = 500
+# These say what to do with the data more often than which data, yet many columns are named with them.
+PHRASING = 0.3
+_PHRASING = frozenset(
+    re.findall(
+        r"\w+",
+        """
+        total sum count number many much average mean median ratio percentage proportion difference amount value
+        highest lowest largest smallest maximum minimum top bottom least first last past previous next current recent
+        return list show give find get include including ordered sorted descending ascending group per
+        name names id ids date dates day days week weeks month months year years daily weekly monthly
+        """,
+    )
+)
 
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -47,6 +60,12 @@ def _stems(given: Iterable[str]) -> dict[str, str]:
     return stems | dict(zip(english, spi.value(_STEMS, " ".join(english)), strict=True))
 
 
+def _with_pairs(identifier: str) -> list[str]:
+    """Neighbouring words also count as one, so that `billing country` prefers `billing_country`."""
+    found = words(identifier)
+    return [*found, *map("".join, pairwise(found))]
+
+
 class _Field:
     def __init__(self) -> None:
         self.holders: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
@@ -56,7 +75,7 @@ class _Field:
 class Index:
     def __init__(self, documents: Iterable[Document]) -> None:
         self._fields: defaultdict[int, _Field] = defaultdict(_Field)
-        split = cache(words)  # Column names repeat from table to table.
+        split = cache(_with_pairs)  # Column names repeat from table to table.
         for place, document in enumerate(documents):
             if place % 500 == 0:
                 spi.tick()
@@ -88,15 +107,14 @@ class Index:
         variants |= dict.fromkeys(self._by_stem.get(stem, ()), 1)
         return dict(sorted(variants.items(), key=lambda pair: pair[1]))
 
-    def _matches(self, word: str, stem: str) -> Scores:
+    def _matches(self, variants: dict[str, float], weight: float) -> Scores:
         scores: Scores = {}
-        variants = self._variants(word, stem)
         for field in self._fields.values():
             likeness: Scores = {}
             for variant, alike in variants.items():
                 likeness |= dict.fromkeys(field.holders.get(variant, ()), alike)
             # Rarity is judged within a field: `customer` is in many tables' columns, but in few tables' names.
-            rarity = math.log(1 + len(field.weights) / max(1, sum(likeness.values())))
+            rarity = weight * math.log(1 + len(field.weights) / max(1, sum(likeness.values())))
             for place, alike in likeness.items():
                 scores[place] = scores.get(place, 0) + alike * rarity * field.weights[place]
         return scores
@@ -105,19 +123,29 @@ class Index:
         """For each of the question's terms that occurs, how well each document matches it."""
         half = QUESTION_CHARACTERS // 2
         asked = words(question if len(question) <= 2 * half else f"{question[:half]} {question[-half:]}")
-        terms = list({stem: word for word, stem in _stems(asked).items() if stem}.items())
+        pairs = {"".join(pair): pair for pair in pairwise(asked)}
+        stems = _stems([*asked, *pairs])
+        terms = list({stems[word]: word for word in asked if stems[word]}.items())
         if len(terms) > MOST_TERMS:  # A long message asks its question at the start or at the end.
             terms = terms[: MOST_TERMS // 2] + terms[-MOST_TERMS // 2 :]
-        return [scores for stem, word in terms if (scores := self._matches(word, stem))]
+        wanted = [(self._variants(word, stem), PHRASING if word in _PHRASING else 1) for stem, word in terms]
+        phrases = [(stem, pair) for text, pair in pairs.items() if (stem := stems[text]) and stem in self._by_stem]
+        for stem, pair in phrases[:MOST_TERMS]:
+            wanted.append((dict.fromkeys(self._by_stem[stem], 1), PHRASING if _PHRASING.issuperset(pair) else 1))
+        return [scores for variants, weight in wanted if (scores := self._matches(variants, weight))]
 
     def best(self, question: str) -> list[int]:
         """The places of the documents that match at all, best first."""
-        return ordered(self.matches(question))
+        return ordered(totals(self.matches(question)))
 
 
-def ordered(matches: Iterable[Scores]) -> list[int]:
-    totals: Scores = {}
+def totals(matches: Iterable[Scores]) -> Scores:
+    summed: Scores = {}
     for scores in matches:
         for place, score in scores.items():
-            totals[place] = totals.get(place, 0) + score
-    return sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+            summed[place] = summed.get(place, 0) + score
+    return summed
+
+
+def ordered(scores: Scores) -> list[int]:
+    return sorted(sorted(scores), key=scores.__getitem__, reverse=True)
