@@ -70,6 +70,15 @@ def write(text: str) -> None:
     sys.stdout.flush()
 
 
+def write_json(text: str) -> None:
+    """JSON from the server, with every digit. Escapes keep it valid, and keep controls from the terminal."""
+    write(re.sub("[^ -~]", lambda match: json.dumps(match[0])[1:-1], text) + "\n")
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
 def print_json(value: object, indent: int | None = 2) -> None:
     def convert(other: object) -> object:
         return other.isoformat() if isinstance(other, datetime) else float(other)  # type: ignore[arg-type]
@@ -77,11 +86,16 @@ def print_json(value: object, indent: int | None = 2) -> None:
     write(json.dumps(value, indent=indent, default=convert) + "\n")
 
 
+def wide() -> Console:
+    """Standard output, where in a pipe no line is folded."""
+    return out if out.is_terminal else Console(width=_UNLIMITED)
+
+
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> None:
-    """`right` holds the places of the columns to align right. In a pipe, no cell is folded."""
+    """`right` holds the places of the columns to align right."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, column in enumerate(columns):
         grid.add_column(plain(column), overflow="fold", justify="right" if place in right else "left")
     for row in rows:
         grid.add_row(*map(plain, row))
-    (out if out.is_terminal else Console(width=_UNLIMITED)).print(grid)
+    wide().print(grid)

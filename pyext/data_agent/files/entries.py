@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ..problem import Problem
-from ..runtime.definitions import documents
 from ..runtime.errors import choose_from
 from . import text
 
@@ -67,8 +66,7 @@ def within(folder: Path) -> list[Path]:
 
 def _of_file(path: Path) -> Iterator[Entry]:
     label = text.label(path)
-    found = documents.read_all(text.read(path), label)
-    listed = [each for document in found for each in (document if isinstance(document, list) else [document])]
+    listed = text.listed(text.read(path), label)
     if not listed:
         raise Problem(f"{label} holds no definition", _SHAPE)
     for number, document in enumerate(listed, 1):

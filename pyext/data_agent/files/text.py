@@ -2,8 +2,10 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from ..problem import Problem
+from ..runtime.definitions import documents
 from ..runtime.limits import MB
 
 MOST_BYTES = 16 * MB
@@ -27,3 +29,9 @@ def read(path: Path) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         remedy = 'Save it as UTF-8. In a spreadsheet, that is "CSV UTF-8".'
         raise Problem(f"{label(path)}, line {line}, is not UTF-8 text", remedy) from None
+
+
+def listed(text: str, what: str) -> list[Any]:
+    """The items of a YAML or JSON text: its documents, or what they list."""
+    found = documents.read_all(text, what)
+    return [each for document in found for each in (document if isinstance(document, list) else [document])]

@@ -1,0 +1,73 @@
+"""A response, as a person reads it."""
+
+from pathlib import Path
+
+from ..problem import Problem
+from ..responses import Json, items, last_query, text
+from ..runtime.errors import AgentError
+from ..runtime.tools import vegalite
+from . import charts, terminal
+
+MOST_ROWS = 20
+CELL_CHARACTERS = 80
+
+
+def show(response: Json) -> None:
+    """The answer goes to standard output, and how it was found to standard error."""
+    _show_calls(response)
+    if query := last_query(response):
+        _show_table(query)
+    for chart in items(response, "chart"):
+        charts.draw(charts.parse(chart["chart_spec"]))
+        terminal.say()
+    for item in response["content"]:
+        if item["type"] == "text" and not item.get("is_elicitation"):
+            terminal.say(item["text"])
+            sources = (f"{each['doc_title']} ({each['doc_id']})" for each in item.get("annotations", []))
+            for source in dict.fromkeys(sources):
+                terminal.say(f"Source: {terminal.one_line(source, 200)}", "dim")
+    for warning in response.get("warnings", []):
+        terminal.warn(warning["message"])
+
+
+def _show_calls(response: Json) -> None:
+    inputs = {use["tool_use_id"]: use["input"] for use in items(response, "tool_use")}
+    for result in items(response, "tool_result"):
+        value, given = result["content"][0]["json"], inputs.get(result["tool_use_id"], {})
+        if result["type"] != "ask_human":
+            said = value.get("sql") or given.get("sql") or (terminal.as_json(given) if given else "done")
+            if result["status"] == "success":
+                terminal.note(f"{result['name']}: {terminal.one_line(str(said), 2000)}")
+            else:
+                terminal.note(f"{result['name']} failed: {terminal.one_line(str(value.get('error', value)), 300)}")
+
+
+def _show_table(query: Json) -> None:
+    columns, rows = query["result_set"]["resultSetMetaData"]["rowType"], query["result_set"]["data"]
+    if len(rows) * len(columns) < 2:  # The answer says as much.
+        return
+    terminal.table(
+        [column["name"] for column in columns],
+        ([cell and terminal.one_line(cell, CELL_CHARACTERS) for cell in row] for row in rows[:MOST_ROWS]),
+        [place for place, column in enumerate(columns) if column["type"] in vegalite.NUMERIC_TYPES],
+    )
+    if len(rows) > MOST_ROWS or query.get("truncated"):
+        total = f"{'at least ' * bool(query.get('truncated'))}{len(rows):,}"
+        terminal.say(f"The first {min(len(rows), MOST_ROWS)} of {total} rows. --json has all that came back.", "dim")
+    terminal.say()
+
+
+def save_chart(path: Path, question: str, responses: list[Json]) -> None:
+    """The agent's charts, or else one of its last query. A run that paused has several responses."""
+    whole = {"content": [item for response in responses for item in response["content"]]}
+    specs = [charts.parse(chart["chart_spec"]) for chart in items(whole, "chart")]
+    if not specs:
+        query = next(filter(None, map(last_query, reversed(responses))), None)
+        if not query:
+            raise Problem(f"{path} was not written: the answer has no table", "Ask for numbers by category or time.")
+        try:
+            specs = [vegalite.chart(query)]
+        except AgentError as error:
+            raise Problem(f"{path} was not written: {error.message}", "Ask for numbers by category or time.") from None
+    charts.save(path, specs, question, text(responses[-1]))
+    terminal.note(f"The chart is in {path}.")

@@ -1,0 +1,187 @@
+"""ask: one answer, or a conversation."""
+
+import json
+import shlex
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import psycopg
+import typer
+
+from ..installer.install import connect
+from ..problem import Problem
+from ..responses import Json
+from . import answers, failures, progress, terminal
+from .conversation import Conversation, Waiting, decision_item, text_item, unavailable_item
+from .options import Dsn
+
+app = typer.Typer()
+
+STILL_WAITING = 3
+_FAREWELLS = ("exit", "quit", "\\q")
+
+
+@app.command()
+def ask(
+    agent: Annotated[str, typer.Argument(help="An agent or a team.")],
+    question: Annotated[str | None, typer.Argument(help="Leave it out for a conversation.")] = None,
+    dsn: Dsn = "",
+    thread: Annotated[int | None, typer.Option(metavar="ID", min=1, max=2**53, help="Go on in this thread.")] = None,
+    approve: Annotated[
+        bool | None,
+        typer.Option("--approve/--deny", show_default=False, help="With --thread: decide the calls that wait now."),
+    ] = None,
+    chart: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Save the answer's chart as an HTML page.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each response as one line of JSON.")] = False,
+) -> None:
+    """Ask an agent one question, or hold a conversation."""
+    if chart and not chart.parent.is_dir():
+        raise Problem(f"the folder {chart.parent} does not exist", "Create it, or give --chart another path.")
+    if approve is not None and not thread:
+        raise Problem("--approve and --deny decide calls that already wait", "Name their thread with --thread ID.")
+    with connect(dsn) as connection:
+        chat = _Chat(Conversation(connection, agent, thread), dsn, chart, as_json)
+        if approve is not None:
+            chat.decide(approve, question or "")
+        elif question is not None:
+            chat.exchange([text_item(question)], question)
+        else:
+            chat.converse(connection)
+
+
+def _is_attended() -> bool:
+    return sys.stdin.isatty() and terminal.err.is_terminal
+
+
+def _read(prompt: str) -> str:
+    """Raises EOFError at the end of input."""
+    if not _is_attended():
+        if line := sys.stdin.buffer.readline():
+            return line.decode("utf-8-sig").strip()
+        raise EOFError
+    if sys.stdout.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  # Gives `input` editing and history.
+        return input(prompt).strip()
+    terminal.err.print(prompt, end="")
+    return input().strip()
+
+
+def _forget_typing() -> None:
+    """What was typed before a call was shown must not approve it."""
+    with suppress(ImportError):
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+def _show_request(call: Waiting) -> None:
+    if call.waits_for == "answer":
+        terminal.note(call.text, "bold")
+    else:
+        terminal.note(f"{terminal.one_line(call.tool_name, 200)} needs your approval to run with", "bold yellow")
+        terminal.note(call.text, "")
+
+
+def _decision(call: Waiting) -> Json:
+    _show_request(call)
+    _forget_typing()
+    while (typed := _read("Allow it once? [y/N] ").lower()) not in ("y", "yes", "n", "no", ""):
+        terminal.note("Type y or n.")
+    if typed.startswith("y"):
+        return decision_item(call, True)
+    return decision_item(call, False, _read("Why not? (optional) "))
+
+
+@dataclass
+class _Chat:
+    conversation: Conversation
+    dsn: str
+    chart: Path | None
+    as_json: bool
+    # In a conversation from a pipe, the next line answers a question. It never approves a call.
+    reads_lines: bool = False
+
+    def decide(self, approve: bool, reason: str) -> None:
+        calls = [call for call in self.conversation.waiting() if call.waits_for == "approval"]
+        if not calls:
+            raise Problem("no call waits for approval in this thread", "Leave out --approve and --deny.")
+        self.exchange([decision_item(call, approve, reason) for call in calls], self.conversation.agent)
+
+    def exchange(self, content: list[Json], question: str) -> None:
+        """Sends a message, and whatever the run then waits for, until it has answered."""
+        responses = []
+        while content:
+            thread_id = self.conversation.thread_id
+            with progress.watching(self.dsn, thread_id):
+                text = self.conversation.send(content)
+            responses.append(json.loads(text))
+            if self.as_json:
+                terminal.write_json(text)
+            else:
+                answers.show(responses[-1])
+            content = self._reply() if responses[-1]["status"] != "completed" else []
+        try:
+            if self.chart:
+                answers.save_chart(self.chart, question, responses)
+        except Problem as problem:
+            if not self.reads_lines:
+                raise
+            terminal.note(problem)  # Not every answer in a conversation has a chart.
+
+    def _reply(self) -> list[Json]:
+        waiting = self.conversation.waiting()
+        if not waiting or waiting[0].waits_for == "client":
+            return [unavailable_item(call) for call in waiting]
+        is_question = waiting[0].waits_for == "answer"
+        try:
+            if not is_question and _is_attended():
+                return [_decision(call) for call in waiting]
+            for call in waiting:
+                _show_request(call)
+            while is_question and (self.reads_lines or _is_attended()):
+                if typed := _read("Your answer: "):
+                    return [text_item(typed)]
+        except (EOFError, KeyboardInterrupt):
+            terminal.note("")
+        terminal.note(
+            f"The run waits. To go on: {self._command} {'ANSWER' if is_question else '--approve (or --deny)'}", ""
+        )
+        raise typer.Exit(STILL_WAITING)
+
+    @property
+    def _command(self) -> str:
+        return f"data-agent ask {shlex.quote(self.conversation.agent)} --thread {self.conversation.thread_id}"
+
+    def converse(self, connection: psycopg.Connection[object]) -> None:
+        self.reads_lines = True
+        if _is_attended():
+            about = self.conversation.about
+            terminal.note(
+                ": ".join(filter(None, [about["name"], terminal.one_line(about["description"], 200)])), "bold"
+            )
+            terminal.note("Ctrl-C stops a run, and Ctrl-D leaves.")
+        if reply := self._reply():
+            self.exchange(reply, self.conversation.agent)
+        while True:
+            try:
+                if (question := _read("\n> ")).lower() in _FAREWELLS:
+                    break
+                if question:
+                    self.exchange([text_item(question)], question)
+            except EOFError:
+                break
+            except (KeyboardInterrupt, psycopg.Error) as error:
+                if not _is_attended() or connection.closed:
+                    raise
+                if isinstance(error, KeyboardInterrupt):
+                    terminal.note("\nStopped.")
+                else:
+                    failures.report(error)
+        if _is_attended() and self.conversation.has_begun:
+            terminal.note(f"\nTo come back to this conversation: {self._command}")

@@ -1,0 +1,173 @@
+"""eval."""
+
+import re
+import statistics
+from collections import Counter
+from contextlib import closing
+from dataclasses import asdict
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from psycopg.conninfo import make_conninfo
+
+from ..evaluation import questions, scoring
+from ..evaluation.questions import Question
+from ..evaluation.scoring import Mark
+from ..installer.install import connect
+from ..installer.server import Connection, value
+from ..problem import Problem
+from ..runtime.errors import choose_from
+from . import terminal
+from .options import AsJson, Dsn
+
+app = typer.Typer()
+
+BELOW_THRESHOLD = 3
+_TOTALS = ("model_calls", "tool_calls", "input_tokens", "output_tokens")
+
+
+@app.command("eval")
+def evaluate(
+    agent: Annotated[str, typer.Argument(help="An agent or a team.")],
+    file: Annotated[Path, typer.Argument(help="Questions with gold SQL: JSON Lines, JSON, YAML or CSV.")],
+    dsn: Dsn = "",
+    threshold: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Exit with 3 below this accuracy, such as 0.9 or 90%.")
+    ] = None,
+    db: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only questions with this `db`, in the connected database.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Only the first questions.")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=64, help="Questions at once, a connection each.")] = 4,
+    gold_timeout: Annotated[float, typer.Option(min=0.001, max=86_400, help="Seconds for each gold query.")] = 60,
+    as_json: AsJson = False,
+) -> None:
+    """Score an agent on questions with gold SQL."""
+    least = _share(threshold) if threshold is not None else None
+    found = questions.read(file)
+    with connect(dsn) as connection:
+        batches = _by_database(connection, found, db, limit)
+        addresses = {name: _address(dsn, name) for name in batches}
+    for name, batch in batches.items():
+        with connect(addresses[name]) as connection:
+            scoring.check(connection, agent, batch, gold_timeout)
+
+    from rich.progress import MofNCompleteColumn, Progress
+
+    marks: list[Mark] = []
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=terminal.err, transient=True, disable=not terminal.err.is_terminal) as progress:
+        bar, right = progress.add_task("0 right", total=sum(map(len, batches.values()))), 0
+        for name, batch in batches.items():
+            ready = {}
+            with closing(
+                scoring.marks(partial(connect, addresses[name]), agent, batch, concurrency, gold_timeout)
+            ) as run:
+                for place, mark in run:
+                    ready[place] = mark
+                    right += mark.outcome == "right"
+                    progress.update(bar, advance=1, description=f"{right} right")
+            marks += (ready[place] for place in sorted(ready))
+
+    summary = _summary(marks)
+    if as_json:
+        terminal.print_json({"agent": agent, "summary": summary, "questions": [asdict(mark) for mark in marks]})
+    else:
+        _print(marks, summary)
+    if summary["errors"]:
+        first = next(mark.reason for mark in marks if mark.outcome == "error")
+        cause = f"{terminal.counted(summary['errors'], 'question')} could not be scored; the first: {first}"
+        raise Problem(cause, "They count as not right. Correct the cause, and run it again.")
+    if least is not None and Fraction(right, len(marks)) < least:
+        terminal.note(f"The accuracy is below the threshold of {threshold}.", "red")
+        raise typer.Exit(BELOW_THRESHOLD)
+
+
+def _share(text: str) -> Fraction:
+    match = re.fullmatch(r"\s*(\d{0,3}\.?\d{1,9})\s*(%?)\s*", text, re.ASCII)
+    if not match or (share := Fraction(match[1]) / (100 if match[2] else 1)) > 1:
+        raise Problem(f'--threshold cannot read "{text}"', "Write a share such as 0.9, or a percentage such as 90%.")
+    return share
+
+
+def _address(dsn: str, database: str) -> str:
+    return make_conninfo(dsn if "=" in dsn or "://" in dsn else "", dbname=database)
+
+
+def _by_database(
+    connection: Connection, found: list[Question], db: str | None, limit: int | None
+) -> dict[str, list[Question]]:
+    here, named = connection.info.dbname, Counter(question.db for question in found if question.db)
+    if db and db not in named:
+        raise Problem(f'no question has the db "{db}"', choose_from(db, named))
+    if len(named) > 1 and not db and here in named:
+        db = here
+        terminal.note(f'Taking the {named[here]} of {len(found)} questions whose db is "{here}".')
+    batches: dict[str, list[Question]] = {}
+    for question in [each for each in found if not db or each.db == db][:limit]:
+        batches.setdefault(question.db if question.db and len(named) > 1 and not db else here, []).append(question)
+    for name in batches:
+        if not value(connection, "SELECT true FROM pg_catalog.pg_database WHERE datname = %s", name):
+            remedy = f"Create it, or run one db's questions here with --db NAME: {', '.join(list(named)[:30])}."
+            raise Problem(f'the questions are for several databases, and this server has no "{name}"', remedy)
+    return batches
+
+
+def _score(marks: list[Mark]) -> dict[str, Any]:
+    right = sum(mark.outcome == "right" for mark in marks)
+    return {"questions": len(marks), "right": right, "accuracy": right / len(marks)}
+
+
+def _summary(marks: list[Mark]) -> dict[str, Any]:
+    costs = [mark.cost for mark in marks if mark.cost is not None]
+    categories = sorted({mark.category for mark in marks} - {""})
+    return _score(marks) | {
+        "errors": sum(mark.outcome == "error" for mark in marks),
+        **{key: sum(getattr(mark, key) for mark in marks) for key in _TOTALS},
+        "cost": sum(costs) if costs else None,
+        "median_seconds": statistics.median(mark.seconds for mark in marks),
+        "categories": {name: _score([mark for mark in marks if mark.category == name]) for name in categories},
+    }
+
+
+def _print(marks: list[Mark], summary: dict[str, Any]) -> None:
+    rows = [
+        [
+            terminal.one_line(mark.id, 30),
+            mark.outcome,
+            f"{mark.model_calls}+{mark.tool_calls}",
+            f"{mark.input_tokens + mark.output_tokens:,}",
+            terminal.amount(mark.cost),
+            terminal.duration(mark.seconds),
+            terminal.one_line(mark.question, 40),
+        ]
+        for mark in marks
+    ]
+    terminal.table(["id", "outcome", "calls", "tokens", "cost", "time", "question"], rows, right=range(2, 6))
+    for mark in marks:
+        if mark.outcome != "right":
+            terminal.say(f"\n{mark.id}: {terminal.one_line(mark.question, 300)}", "bold")
+            terminal.say(f"  {mark.outcome}: {mark.reason}", "red")
+            for label, text in (("sql", mark.sql), ("answer", not mark.sql and mark.answer), ("run", mark.run_id)):
+                if text:
+                    terminal.say(f"  {label}: {terminal.one_line(text, 500)}", "dim")
+    terminal.say()
+    if len(summary["categories"]) > 1:
+        scores = ([name, _in_words(score)] for name, score in summary["categories"].items())
+        terminal.table(["category", "right"], scores, right=[1])
+        terminal.say()
+    terminal.say(f"Right: {_in_words(summary)}", "bold")
+    calls, tools, read, written = (summary[key] / len(marks) for key in _TOTALS)
+    terminal.say(
+        f"For each question: {calls:.1f} model calls, {tools:.1f} tool calls, {read:,.0f} tokens in and "
+        f"{written:,.0f} out, a median of {terminal.duration(summary['median_seconds'])}."
+    )
+    if summary["cost"] is not None:
+        terminal.say(f"Cost in all: {terminal.amount(summary['cost'])}")
+
+
+def _in_words(score: dict[str, Any]) -> str:
+    return f"{score['right']:,} of {score['questions']:,} ({score['accuracy']:.1%})"

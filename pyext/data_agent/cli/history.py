@@ -1,0 +1,182 @@
+"""runs and trace."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from typing import Annotated, Any
+
+import typer
+from psycopg.rows import dict_row
+
+from ..installer.install import connect
+from ..installer.server import Connection, value
+from ..problem import Problem
+from ..runtime import names
+from ..runtime.errors import choose_from
+from . import terminal, tracing
+from .options import AsJson, Dsn
+
+app = typer.Typer()
+
+Row = dict[str, Any]
+Everyone = Annotated[bool, typer.Option("--all", help="Everyone's runs, from the dba_ views.")]
+
+_STATES = ("RUNNING", "WAITING_FOR_HUMAN", "RESUMING", "SUCCEEDED", "FAILED")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+# No payload, so that auditors can list runs too.
+_RUNS = """
+SELECT team_exec_id, team_schema, team_name, team_invoker, end_user, conversation_id, state, error_code,
+       start_date, end_date, model_calls, tool_calls, input_tokens, output_tokens, cost
+FROM data_agent.{audience}_ai_agent_team_history WHERE {conditions} ORDER BY start_date DESC LIMIT %(limit)s
+"""
+_HEADINGS = ("run", "agent", "role", "started", "state", "time", "calls", "tokens", "cost")
+# An id starts with its time, so its end is what tells it apart.
+_SHORT_ID = 8
+# How long --follow gathers announcements before it reads their runs.
+_GATHER_SECONDS = 0.2
+
+
+def _state(text: str) -> str:
+    wanted = text.strip().upper().replace("-", "_").replace(" ", "_")
+    found = [state for state in _STATES if state.startswith(wanted)]
+    if len(found) != 1:
+        raise Problem(f'"{text}" is not a state', choose_from(text.lower(), map(str.lower, _STATES)))
+    return found[0]
+
+
+def _moment(text: str) -> datetime:
+    text = text.strip()
+    try:
+        if match := re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+?)s?(?: +ago)?", text.lower()):
+            unit = _UNITS.get(match[2][0], "")
+            if unit.startswith(match[2]):
+                return datetime.now().astimezone() - timedelta(**{unit: float(match[1])})
+        if text.lower() in ("today", "yesterday"):
+            return datetime.combine(date.today() - timedelta(text.lower() == "yesterday"), time()).astimezone()
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        remedy = "Write an age such as 30m, 2h, 7d or 4w, or today, yesterday, 2025-03-01 or '2025-03-01 14:00'."
+        raise Problem(f'--since cannot read "{text}"', remedy) from None
+
+
+class _Selection:
+    def __init__(self, connection: Connection, everyone: bool) -> None:
+        self.connection = connection
+        self._audience = "dba" if everyone else "user"
+        self._conditions = ["true"]
+        self._values: Row = {}
+
+    def where(self, condition: str, **values: object) -> None:
+        self._conditions.append(condition)
+        self._values |= values
+
+    def latest(self, limit: int | None, among: list[str] | None = None) -> list[Row]:
+        """Oldest first, so that the newest is next to the prompt."""
+        conditions = [*self._conditions, *(["team_exec_id = ANY (%(among)s)"] if among else [])]
+        sql = _RUNS.format(audience=self._audience, conditions=" AND ".join(conditions))
+        cursor = self.connection.cursor(row_factory=dict_row)
+        return cursor.execute(sql, self._values | {"limit": limit, "among": among}, prepare=False).fetchall()[::-1]
+
+
+@app.command()
+def runs(
+    dsn: Dsn = "",
+    everyone: Everyone = False,
+    state: Annotated[
+        list[str] | None, typer.Option(help="running, waiting, resuming, succeeded or failed. Repeatable.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help="An age such as 2h, or an ISO date.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's or team's runs.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=100_000, help="How many of the latest.")] = 20,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Then print each change of state.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the latest runs."""
+    with connect(dsn) as connection:
+        selection = _Selection(connection, everyone)
+        if state:
+            selection.where(
+                "state = ANY (%(states)s)", states=[_state(each) for text in state for each in text.split(",")]
+            )
+        if since:
+            selection.where("start_date >= %(since)s", since=_moment(since))
+        if agent:
+            schema, name = names.parse(agent, connection.info.dbname)
+            selection.where(
+                "team_name = %(name)s AND team_schema = coalesce(%(schema)s, team_schema)", name=name, schema=schema
+            )
+        if follow:
+            _follow(selection, limit, as_json)
+        rows = selection.latest(limit + 1)
+    shown = rows[max(0, len(rows) - limit) :]
+    if as_json:
+        terminal.print_json(shown)
+    elif shown:
+        _print_table(shown)
+    if len(rows) > limit:
+        terminal.note("There are earlier runs: raise --limit to see them.")
+    elif not rows and not as_json:
+        terminal.note("No runs were found." + ("" if everyone else " --all includes other roles'."), "")
+
+
+def _cells(row: Row) -> list[str]:
+    took = terminal.duration((row["end_date"] - row["start_date"]).total_seconds()) if row["end_date"] else ""
+    cells = [
+        row["team_exec_id"][-_SHORT_ID if terminal.out.is_terminal else 0 :],
+        names.display(row["team_schema"], row["team_name"]),
+        "/".join(filter(None, [row["team_invoker"], row["end_user"]])),
+        f"{row['start_date'].astimezone():%Y-%m-%d %H:%M:%S}",
+        " ".join(filter(None, [row["state"].removesuffix("_FOR_HUMAN"), row["error_code"]])),
+        took,
+        f"{row['model_calls']}+{row['tool_calls']}",
+        f"{row['input_tokens'] + row['output_tokens']:,}",
+        terminal.amount(row["cost"]),
+    ]
+    return [terminal.one_line(cell, 200) for cell in cells]
+
+
+def _print_table(rows: list[Row]) -> None:
+    cells = [_cells(row) for row in rows]
+    kept = [place for place in range(len(_HEADINGS)) if any(line[place] for line in cells)]
+    numbers = [shown for shown, place in enumerate(kept) if place >= _HEADINGS.index("time")]
+    terminal.table([_HEADINGS[place] for place in kept], ([line[place] for place in kept] for line in cells), numbers)
+
+
+def _follow(selection: _Selection, limit: int, as_json: bool) -> None:
+    """Ends only by Ctrl-C. Anyone can send on the channel, so a payload only says which run to look up."""
+    connection = selection.connection
+    if value(connection, "SELECT pg_catalog.pg_is_in_recovery()"):
+        raise Problem("a standby gets no notifications", "Use --follow on the primary.")
+    connection.execute("LISTEN data_agent")
+    printed: dict[str, tuple[str, int]] = {}
+    rows = selection.latest(limit)
+    terminal.note("Following. Ctrl-C stops.")
+    while True:
+        for row in rows:
+            seen = row["state"], row["model_calls"] + row["tool_calls"]
+            if printed.pop(row["team_exec_id"], None) != seen:
+                if as_json:
+                    terminal.print_json(row, indent=None)
+                else:
+                    terminal.say("  ".join(filter(None, _cells(row))))
+            printed[row["team_exec_id"]] = seen
+        printed = dict(list(printed.items())[-10_000:]) if len(printed) > 20_000 else printed
+        heard = [*connection.notifies(stop_after=1), *connection.notifies(timeout=_GATHER_SECONDS)]
+        announced = [match[1] for each in heard if (match := re.search(r'"run_id" *: *"([^"]+)"', each.payload))]
+        rows = selection.latest(None, announced) if announced else []
+
+
+@app.command()
+def trace(
+    run_id: Annotated[str | None, typer.Argument(help="A run's id, or its end. Else the latest.")] = None,
+    dsn: Dsn = "",
+    everyone: Everyone = False,
+    full: Annotated[bool, typer.Option("--full", help="Show whole inputs and outputs.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one run as a timed tree of its tasks, model calls and tools."""
+    with connect(dsn) as connection:
+        run = tracing.load(connection, "dba" if everyone else "user", run_id)
+    if as_json:
+        terminal.print_json(run)
+    else:
+        tracing.show(run, full)

@@ -1,0 +1,1 @@
+"""Scores an agent on questions with gold SQL."""

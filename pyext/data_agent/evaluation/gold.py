@@ -1,0 +1,114 @@
+"""Runs gold SQL, and works out which orders of its rows are right."""
+
+from itertools import groupby
+
+import psycopg
+
+from ..installer.server import Connection
+from ..problem import Problem
+from ..runtime.limits import RESULT_ROWS
+from . import comparison
+from .comparison import Cell, Expected
+from .questions import Question
+
+_BOOLEAN = 16
+_TYPES = {**dict.fromkeys((20, 21, 23, 1700), "fixed"), **dict.fromkeys((700, 701), "real")}
+# Values must print as a SQL tool prints them.
+_SETTINGS = """
+SET LOCAL transaction_read_only = on; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
+SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL cursor_tuple_fraction = 1;
+SET LOCAL statement_timeout = {milliseconds}
+"""
+
+
+class Gold:
+    def __init__(self, connection: Connection, seconds: float) -> None:
+        self._connection = connection
+        self._settings = _SETTINGS.format(milliseconds=max(1, round(seconds * 1000)))
+
+    def _read(self, sql: str) -> tuple[list[str], list[str], list[list[Cell]]]:
+        """Names, types and rows. A cursor takes one query and nothing else, and the savepoint undoes the rest."""
+        with self._connection.transaction(force_rollback=True), self._connection.cursor("gold") as cursor:
+            self._connection.execute(self._settings)
+            cursor.execute(sql)
+            result = self._connection.execute(f"FETCH {RESULT_ROWS + 1} FROM gold", prepare=False).pgresult
+        assert result
+        if result.ntuples > RESULT_ROWS:
+            raise Problem(f"it returns more than {RESULT_ROWS:,} rows, which no SQL tool can")
+        places = range(result.nfields)
+
+        def cell(row: int, place: int) -> Cell:
+            data = result.get_value(row, place)
+            if data is not None and result.ftype(place) == _BOOLEAN:
+                return "true" if data == b"t" else "false"
+            return None if data is None else data.decode()
+
+        return (
+            [(result.fname(place) or b"").decode() for place in places],
+            [_TYPES.get(result.ftype(place), "text") for place in places],
+            [[cell(row, place) for place in places] for row in range(result.ntuples)],
+        )
+
+    def mistake(self, sql: str) -> str | None:
+        """Plans the query without running it."""
+        try:
+            with self._connection.transaction(force_rollback=True), self._connection.cursor("gold") as cursor:
+                self._connection.execute(self._settings)
+                cursor.execute(sql)
+        except psycopg.Error as error:
+            if self._connection.closed:
+                raise
+            return error.diag.message_primary
+        return None
+
+    def expected(self, sql: str, question: Question) -> Expected:
+        names, types, rows = self._read(sql)
+        columns = comparison.columns_of(types, rows)
+        if not question.ordered:
+            return Expected(columns, [0] * len(rows), len(rows))
+        ranked = self._ranked(sql, names, len(rows))
+        if ranked and not comparison.difference(ranked, columns):
+            return ranked
+        return Expected(columns, [0] * len(rows) if question.ties else list(range(len(rows))), len(rows))
+
+    def _ranked(self, sql: str, names: list[str], count: int) -> Expected | None:
+        """Runs it again with its sort keys in view, and with the rows that tie with its last one."""
+        if not count or not (rewritten := _with_sort_keys(sql, names, count)):
+            return None
+        try:
+            _, types, rows = self._read(rewritten[0])
+        except (psycopg.ProgrammingError, psycopg.NotSupportedError, Problem):
+            return None
+        ties = groupby(rows, lambda row: [row[place] for place in rewritten[1]])
+        ranks = [rank for rank, (_, tied) in enumerate(ties) for _ in tied]
+        return Expected(comparison.columns_of(types[: len(names)], rows), ranks, count) if len(rows) >= count else None
+
+
+def _with_sort_keys(sql: str, names: list[str], count: int) -> tuple[str, list[int]] | None:
+    """The query, and the places of its sort keys among its columns."""
+    import sqlglot
+    from sqlglot import exp
+
+    try:
+        query = sqlglot.parse_one(sql, dialect="postgres")
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return None
+    if not isinstance(query, exp.Query) or not query.args.get("order"):
+        return None
+    places, added = [], 0
+    for key in (ordered.this for ordered in query.args["order"].expressions):
+        is_bare = isinstance(key, exp.Column) and not key.table
+        name = is_bare and (key.name if key.this.args.get("quoted") else key.name.lower())
+        if key.is_int:
+            places.append(int(key.name) - 1)
+        elif name in names:
+            places.append(names.index(name))
+        elif isinstance(query, exp.Select):
+            query.select(exp.alias_(key.copy(), f"sort key {added}", quoted=True), copy=False)
+            places.append(len(names) + added)
+            added += 1
+        else:
+            return None
+    query.set("limit", None)
+    text = query.sql(dialect="postgres", comments=False, unsupported_level=sqlglot.ErrorLevel.IGNORE)
+    return f"{text} FETCH FIRST {count} ROWS WITH TIES", places

@@ -1,0 +1,38 @@
+"""`eval` on Defog's SQL-Eval as it is. The scripted model replays gold SQL, so this tests the marking only."""
+
+import json
+
+from data_agent.evaluation import comparison, questions
+from data_agent.evaluation.gold import Gold
+from support.database import cli
+from support.model_server import query
+
+
+def test_every_question_runs_in_its_own_database_and_order_counts(new_database, model, data):
+    path = data / "text2sql/questions.jsonl"
+    found = questions.read(path)
+    databases = {name: new_database(name) for name in sorted({each.db for each in found})}
+    for name, db in databases.items():
+        db.load(data / f"text2sql/databases/{name}.sql")
+        db.postgres.create("model", "scripted", {"base_url": model.url, "default": True})
+        resources = {"sales": {"tables": ["consumer_div.*" if name == "ewallet" else "public.*"]}}
+        tools = [{"tool_spec": {"type": "sql", "name": "sales"}}]
+        db.postgres.create("agent", "analyst", {"tools": tools, "tool_resources": resources})
+    gold = {each.prompt: each.gold[-1] for each in found}
+    model.otherwise = lambda request: (
+        "Done." if (last := request["messages"][-1])["role"] == "tool" else query(gold[last["content"]])
+    )
+
+    done = cli("eval", "analyst", path, "-d", db.cluster.url(), "--json", "--threshold", "1")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["summary"]["right"] == len(found) == 168
+    one = json.loads(cli("eval", "analyst", path, "-d", databases["broker"].url, "--json").stdout)
+    assert {mark["db"] for mark in one["questions"]} == {"broker"}
+
+    for each in (each for each in found if each.ordered):
+        reader = Gold(databases[each.db].postgres.connection, 60)
+        for sql in each.gold:
+            expected = reader.expected(sql, each)
+            assert each.ties or len(set(expected.ranks)) > 1 or expected.count < 2, sql
+            assert reader._ranked(sql, reader._read(sql)[0], expected.count) or not expected.count, sql
+            assert comparison.difference(expected, comparison.columns_of(*reader._read(sql)[1:])) is None
