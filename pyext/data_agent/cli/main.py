@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from . import asking, definitions, demo, evaluating, failures, history, installing, sandbox
+from . import asking, definitions, demo, draft, evaluating, failures, history, installing, sandbox
 
 app = typer.Typer(
     help="AI data agents that run inside PostgreSQL.",
@@ -12,7 +12,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (demo, installing, definitions, asking, history, evaluating):
+for group in (demo, installing, definitions, draft, asking, history, evaluating):
     app.add_typer(group.app)
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -154,7 +154,8 @@ def _title(text: str) -> str:
 
 def _channel(column: _Column, kind: str) -> Json:
     # Vega-Lite pastes these titles into expressions, and escapes only some of what would end the string there.
-    title = _title(column.name.replace("\\", "/").replace('"', "'"))
+    # It leaves those that start with an underscore out of a mark's description.
+    title = _title(column.name.replace("\\", "/").replace('"', "'").lstrip("_") or column.field)
     return {"field": column.field, "type": kind, "title": title} | ({"sort": None} if kind == "nominal" else {})
 
 
