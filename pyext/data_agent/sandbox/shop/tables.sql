@@ -45,6 +45,28 @@ CREATE TABLE shop.refunds (
   refunded timestamptz NOT NULL DEFAULT now()
 );
 
+CREATE TABLE shop.policies (
+  id integer PRIMARY KEY,
+  title text NOT NULL,
+  audience text NOT NULL,
+  body text NOT NULL
+);
+COMMENT ON TABLE shop.policies IS 'The shop''s rules, in prose.';
+INSERT INTO shop.policies VALUES
+  (1, 'Returns policy', 'customers',
+   'You can return any unused item within 30 days of delivery. We pay for the postage, and refund the full price '
+   'within five working days. Gas stoves that have been lit cannot be taken back.'),
+  (2, 'Shipping', 'customers',
+   'Orders leave the warehouse within two working days. Shipping is free above 75 euros, and costs 6 euros below that. '
+   'Parcels take about three days within Europe, and up to ten to North America and Asia.'),
+  (3, 'Warranty', 'customers',
+   'Tents, boots and electronics have a warranty of two years against faults in material and making. '
+   'We repair or replace a faulty item. Ordinary wear is not covered.'),
+  (4, 'Price matching', 'customers',
+   'If we lower a price within 14 days of your order, write to us and we pay back the difference.'),
+  (5, 'Staff discount', 'staff',
+   'Employees get 25 percent off everything except books, up to 2,000 euros of purchases a year.');
+
 CREATE FUNCTION shop.look_up_order(order_id integer, OUT product text, OUT ordered_on date, OUT amount numeric)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -60,7 +82,7 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION shop.refund IS 'Refunds a whole order, and returns the amount.';
 
--- Head office sees every customer and order. The European sales desk sees only its own.
+-- Head office sees every customer, order and policy. The European sales desk sees only its own.
 GRANT USAGE ON SCHEMA shop TO head_office, europe_sales;
 GRANT SELECT ON ALL TABLES IN SCHEMA shop TO head_office, europe_sales;
 GRANT INSERT ON shop.refunds TO head_office;
@@ -70,5 +92,7 @@ ALTER TABLE shop.orders ENABLE ROW LEVEL SECURITY;
 CREATE POLICY by_customer ON shop.orders USING (customer_id IN (SELECT id FROM shop.customers));
 ALTER TABLE shop.refunds ENABLE ROW LEVEL SECURITY;
 CREATE POLICY by_order ON shop.refunds USING (order_id IN (SELECT id FROM shop.orders));
+ALTER TABLE shop.policies ENABLE ROW LEVEL SECURITY;
+CREATE POLICY by_audience ON shop.policies USING (current_user = 'head_office' OR audience = 'customers');
 
 ANALYZE shop.products, shop.customers, shop.orders;

@@ -1,0 +1,11 @@
+-- Row triggers, because partitions inherit those and logical replication can fire them.
+CREATE TRIGGER data_agent_{prefix}_rows AFTER INSERT OR DELETE ON {table}
+FOR EACH ROW EXECUTE FUNCTION {index}_follow();
+
+-- UPDATE OF would miss a change that a BEFORE trigger makes.
+CREATE TRIGGER data_agent_{prefix}_changes AFTER UPDATE ON {table}
+FOR EACH ROW WHEN (record_image_ne(ROW({old}), ROW({new}))) EXECUTE FUNCTION {index}_follow();
+
+-- Besides following TRUNCATE, it records what is indexed: see search_source.
+CREATE TRIGGER data_agent_{prefix}_anchor AFTER TRUNCATE OR UPDATE OF {columns} ON {table}
+FOR EACH STATEMENT WHEN ('{language}'::regconfig IS NOT NULL) EXECUTE FUNCTION {index}_anchor('{{{places}}}');

@@ -1,0 +1,165 @@
+"""A search service: checks its spec, and builds its index."""
+
+from functools import partial
+
+from msgspec import Struct
+
+from .. import names
+from ..backend import spi
+from ..definitions.draft import Draft, Spec
+from ..definitions.model import Model
+from ..definitions.store import Definition
+from ..errors import AgentError, Code, choose_from, excerpt
+from ..jsontext import Json
+from . import columns, source, vectors
+from .index import Index
+from .service import UNLIMITED_SECONDS, Checked
+
+_LANGUAGES = """
+SELECT c.oid, cfgname FROM pg_ts_config AS c JOIN pg_namespace AS n ON n.oid = cfgnamespace
+WHERE nspname::text = ANY ($1) AND has_schema_privilege(n.oid, 'USAGE')
+ORDER BY array_position($1, nspname::text COLLATE "default") DESC
+"""
+_TRIGGERS = "SELECT count(*) FROM pg_trigger WHERE tgrelid = $1::oid AND starts_with(tgname, $2) AND tgenabled <> 'D'"
+
+
+class _ServiceSpec(Spec, kw_only=True):
+    table: str
+    text_columns: list[str]
+    id_column: str | None = None
+    title_column: str | None = None
+    attributes: list[str] = []
+    language: str = "english"
+    embedding_model: str | None = None
+
+
+class _Table(Struct):
+    oid: int
+    name: str
+    is_owned: bool
+    hides_rows: bool
+    is_plain: bool
+
+
+def check(document: Json, draft: Draft) -> Checked:
+    problems = draft.problems
+    spec = problems.read(document, _ServiceSpec)
+    checked, table, language = Checked([], None), None, 0
+    with problems.at("table"):
+        table = _table(spec.table, draft)
+    with problems.at("language"):
+        language = _language(spec.language, draft)
+    if spec.embedding_model:
+        with problems.at("embedding_model"):
+            checked.embedding_model = _embedding_model(spec.embedding_model, draft)
+    if table:
+        known = columns.of_table(table.oid)
+        for place, text in enumerate(spec.attributes):
+            with problems.at(f"attributes[{place}]"):
+                checked.attributes.append(columns.find(text, known).name)
+        indexed = _indexed_columns(spec, known, draft)
+        draft.afterwards.append(partial(_build, draft, table, indexed, language))
+    return checked
+
+
+def _table(text: str, draft: Draft) -> _Table:
+    schema, name = names.parse(text, draft.caller.database)
+    rows = spi.query(spi.statement(__file__, "table"), [schema] if schema else draft.schemas, name)
+    if not rows:
+        raise AgentError(Code.NOT_FOUND, f"table {excerpt(text)} does not exist", "Write it as schema.table.")
+    table = _Table(**rows[0])
+    if not table.is_plain:
+        hint = "The index follows an ordinary or partitioned table. Copy the text into one."
+        raise AgentError(Code.INVALID, f"{table.name} is a view, or a temporary, foreign or inherited table", hint)
+    # The index takes in every row that anyone writes from now on, and its triggers make writes slower.
+    if not table.is_owned:
+        hint = "Ask its owner to create the search service and to grant it to you."
+        raise AgentError(Code.FORBIDDEN, f"must be owner of table {table.name}", hint)
+    if table.hides_rows:
+        message = f"{table.name} forces row security on its owner, so you cannot index all of its rows"
+        raise AgentError(Code.FORBIDDEN, message, "Create the service as a superuser, or as an owner with BYPASSRLS.")
+    return table
+
+
+def _language(text: str, draft: Draft) -> int:
+    schema, name = names.parse(text, draft.caller.database)
+    rows = spi.query(_LANGUAGES, [schema] if schema else ["pg_catalog", *draft.schemas])
+    known: dict[str, int] = {row["cfgname"]: row["oid"] for row in rows}
+    if name not in known:
+        raise AgentError(Code.INVALID, f'"{name}" is not a text search configuration; {choose_from(name, known)}')
+    return known[name]
+
+
+def _embedding_model(text: str, draft: Draft) -> str:
+    vectors.extension_schema()
+    model = draft.refer("model", text)
+    if model.read(Model).provider != "openai":
+        hint = "Define a model with provider: openai and the base_url of a server that has /embeddings."
+        raise AgentError(Code.INVALID, f"{model} cannot compute embeddings", hint)
+    return model.id
+
+
+def _indexed_columns(spec: _ServiceSpec, known: dict[str, columns.Column], draft: Draft) -> list[str | None]:
+    """As in Source.columns."""
+    id_column = spec.id_column or next((column.name for column in known.values() if column.is_key), None)
+    if not id_column:
+        draft.problems.add("id_column", "is required, since the table has no primary key of one column")
+    if not spec.text_columns:
+        draft.problems.add("text_columns", "needs at least one column")
+    given = {"id_column": id_column, "title_column": spec.title_column or None}
+    given |= {f"text_columns[{place}]": text for place, text in enumerate(spec.text_columns)}
+    indexed: list[str | None] = []
+    for path, text in given.items():
+        with draft.problems.at(path):
+            column = None if text is None else columns.find(text, known)
+            if column:
+                column.check_indexable(as_id=path == "id_column")
+            indexed.append(column.name if column else None)
+    return indexed
+
+
+def _build(draft: Draft, table: _Table, indexed: list[str | None], language: int, definition: Definition) -> None:
+    index = Index(definition.id, UNLIMITED_SECONDS)
+    old = source.locate(index.prefix)
+    is_same = old and (old.relation, old.columns, old.language) == (table.oid, indexed, language)
+    if is_same and spi.value(_TRIGGERS, table.oid, f"data_agent_{index.prefix}") == 3:
+        if not definition.read(Checked).embedding_model:
+            vectors.drop(index)
+        return
+    if spi.value("SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable')"):
+        message = "a search index cannot be built from this transaction's snapshot, which may lack committed rows"
+        raise AgentError(Code.WRONG_STATE, message, "Create it after BEGIN ISOLATION LEVEL READ COMMITTED.")
+    if draft.replaces:
+        dropped(definition)
+    index.create()
+    _attach(index, names.quote(draft.caller.name), table, indexed, language)
+    # The triggers' lock now holds the table still, so what was checked before it is checked again.
+    found = source.locate(index.prefix)
+    if not found or found.relation != table.oid or found.hides_rows:
+        raise AgentError(Code.WRONG_STATE, f"{table.name} was altered meanwhile", "Try again.")
+    for documents in found.documents():
+        index.add(language, documents)
+    index.complete()
+
+
+def _attach(index: Index, role: str, table: _Table, indexed: list[str | None], language: int) -> None:
+    distinct = [name for name in dict.fromkeys(indexed) if name]
+    quoted = [names.quote(name) for name in distinct]
+    sql = index.sql(
+        spi.statement(__file__, "create_triggers"),
+        table=table.name,
+        language=language,
+        columns=", ".join(quoted),
+        old=", ".join(f"old.{name}" for name in quoted),
+        new=", ".join(f"new.{name}" for name in quoted),
+        places=",".join(str(distinct.index(name) + 1 if name else 0) for name in indexed),
+    )
+    index.allow_anchor(role, True)
+    spi.execute(sql)
+    index.allow_anchor(role, False)
+
+
+def dropped(definition: Definition) -> None:
+    index = Index(definition.id, UNLIMITED_SECONDS)
+    index.drop()
+    vectors.drop(index)

@@ -1,0 +1,107 @@
+"""Brings an index up to date with what its triggers cannot do."""
+
+import time
+
+from .. import jsontext
+from ..backend import loop, spi
+from ..errors import AgentError, Code
+from .embedding import Embedder
+from .service import Service
+from .source import Reader
+from .vectors import Vectors, extension_schema
+
+BATCH = 32
+BATCHES_AT_ONCE = 8
+BATCH_SECONDS = 600
+NOTICE_SECONDS = 5
+SHORTEST_TEXT = 200
+_CHECKED_AT_ONCE = 20_000
+
+
+def catch_up(service: Service) -> None:
+    """After changes that fire no trigger: attaching, detaching or emptying a partition, or disabled triggers.
+
+    It takes no lock. A row that changes meanwhile may leave an entry too many, which matches nothing, but never one
+    too few.
+    """
+    index, reader = service.index, service.reader()
+    if reader.is_partial:
+        spi.notice(f"row security hides rows of {service.source.table} from you, so only those you see are refreshed")
+        return
+    for after in range(0, index.last_id(), _CHECKED_AT_ONCE):
+        entries = index.candidates(True, "id > $1::bigint AND id <= $2::bigint", after, after + _CHECKED_AT_ONCE)
+        if entries.passages != "{}":
+            index.keep_only(entries.passages, reader.sift(entries))
+    for documents in service.source.documents():
+        index.add(service.source.language, documents, only_missing=True)
+
+
+class Embedding:
+    """Embeds the passages that have no vector. Only text that the caller can read goes to the model."""
+
+    def __init__(self, service: Service, embedder: Embedder) -> None:
+        extension_schema()
+        self._reader: Reader = service.reader()
+        self._embedder = embedder
+        self._vectors = Vectors(service.index, embedder.identity)
+        self.embedded = 0
+        self.remaining = self._vectors.count_missing()
+        self.error: AgentError | None = None
+        self._is_down = False
+
+    def run(self, most: int | None) -> None:
+        """Raises only when nothing was embedded, since an error would undo the rest."""
+        if self._vectors.dimensions:
+            self._vectors.remove_orphans()
+        after, noticed = 0, time.monotonic()
+        while not self._is_down and self.embedded != most:
+            count = min(BATCH * BATCHES_AT_ONCE, most - self.embedded) if most else BATCH * BATCHES_AT_ONCE
+            if not (passages := self._vectors.missing(after, count)):
+                break
+            after = passages[-1].id
+            hits = self._reader.read(passages)
+            texts = [(passage, f"{hit.doc_title}\n{hit.text}".strip() or "(empty)") for passage, hit in hits.items()]
+            loop.run_all([self._embed(texts[start : start + BATCH]) for start in range(0, len(texts), BATCH)])
+            if time.monotonic() > noticed + NOTICE_SECONDS:
+                noticed = time.monotonic()
+                self._report()
+        if self.error and not self.embedded:
+            raise self.error
+        self.remaining = self._vectors.count_missing()
+        if self.embedded:
+            self._report()
+
+    def _report(self) -> None:
+        spi.notice(f"embedded {self.embedded:,} passages; {max(0, self.remaining):,} remain")
+
+    async def _embed(self, batch: list[tuple[int, str]]) -> None:
+        if self._is_down:
+            return
+        try:
+            vectors = await self._embedder.embed([text for _, text in batch], BATCH_SECONDS, self._vectors.dimensions)
+        except AgentError as error:
+            await self._recover(batch, error)
+            return
+        if not self._vectors.dimensions:
+            self._vectors.create(len(vectors[0]))
+        self._vectors.store({passage: jsontext.dumps(each) for (passage, _), each in zip(batch, vectors, strict=True)})
+        self.embedded += len(batch)
+        self.remaining -= len(batch)
+
+    async def _recover(self, batch: list[tuple[int, str]], error: AgentError) -> None:
+        """Servers refuse batches and texts that are too long for them, each in its own words."""
+        if error.code != Code.MODEL:
+            raise error
+        if not self._is_down:
+            try:
+                await self._embedder.embed(["test"], BATCH_SECONDS, self._vectors.dimensions)
+            except AgentError:
+                self._is_down, self.error = True, error
+        passage, text = batch[0]
+        if len(batch) > 1:
+            await self._embed(batch[: len(batch) // 2])
+            await self._embed(batch[len(batch) // 2 :])
+        elif len(text) > SHORTEST_TEXT:
+            await self._embed([(passage, text[: len(text) * 2 // 3])])
+        else:
+            self.error = error

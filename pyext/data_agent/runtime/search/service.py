@@ -1,0 +1,140 @@
+"""Answers a query: ranks passages in the index, then reads the best from the table as the caller."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct, structs
+
+from .. import jsontext, limits
+from ..backend.caller import Caller
+from ..definitions.store import Definition
+from ..errors import AgentError, Code
+from ..models.client import Client
+from . import columns, filters, source
+from .columns import Column
+from .embedding import Embedder
+from .index import Index, Scores
+from .source import Hit, Reader
+from .vectors import WIDEST_SEARCH, Vectors
+
+MOST_RESULTS = 1000
+QUERY_BYTES = 10 * limits.KB
+# Outside a run, only the caller's statement_timeout limits a search.
+UNLIMITED_SECONDS = 604_800
+QUERY_EMBEDDING_SECONDS = 10
+# How many of the best by keyword, and of the best by meaning, a hybrid ranking weighs.
+FUSED = 100
+
+
+class Checked(Struct):
+    """The table, its indexed columns and the language are not here: the table's own trigger keeps them."""
+
+    attributes: list[str]
+    embedding_model: str | None
+
+
+class Service:
+    def __init__(self, caller: Caller, definition: Definition, seconds: float = UNLIMITED_SECONDS) -> None:
+        self.caller = caller
+        self.checked = definition.read(Checked)
+        self.index = Index(definition.id, seconds)
+        self.warnings: list[str] = []
+        if not (found := source.locate(self.index.prefix)):
+            message = f"{definition} has lost its table, or a column, language or trigger that it needs"
+            hint = "Its owner can create it again with replace => true, or drop it."
+            raise AgentError(Code.WRONG_STATE, message, hint)
+        self.source = found
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        return columns.of_table(self.source.relation)
+
+    @cached_property
+    def attributes(self) -> dict[str, Column]:
+        return {name: self.columns[name] for name in self.checked.attributes if name in self.columns}
+
+    def column_name(self, text: str | None) -> str | None:
+        return columns.find(text, self.columns).name if text else None
+
+    def embedder(self, client: Callable[[str], Client]) -> Embedder | None:
+        return Embedder(client(self.checked.embedding_model)) if self.checked.embedding_model else None
+
+    def reader(self, *given: Any) -> Reader:
+        """Over the rows that pass all of the given filters."""
+        self.source.require_readable(self.caller)
+        conditions = [filters.condition(each, self.attributes) for each in given if each not in (None, {})]
+        return Reader(self.caller, self.source, self.index.seconds, " AND ".join(conditions))
+
+    async def search(self, reader: Reader, query: str, count: int, embedder: Embedder | None) -> list[Hit]:
+        limits.check_size("the query", len(query.encode()), QUERY_BYTES)
+        meaning = await self._embed(query, embedder) if embedder and query.strip() else None
+        # The second pass is for entries that outlived their rows, as those of a dropped partition do.
+        for checks_versions in (False, True):
+            ranked = dict(list(_Ranking(self.index, reader, checks_versions).of(query, meaning, count).items())[:count])
+            hits = reader.read(self.index.by_id(list(ranked)))
+            if len(hits) == len(ranked):
+                break
+        return [structs.replace(hits[passage], score=score) for passage, score in ranked.items() if passage in hits]
+
+    async def _embed(self, query: str, embedder: Embedder) -> tuple[Vectors, str] | None:
+        vectors = Vectors(self.index, embedder.identity)
+        if not vectors.dimensions:
+            return None
+        seconds = min(QUERY_EMBEDDING_SECONDS, self.index.seconds / 2)
+        try:
+            return vectors, jsontext.dumps((await embedder.embed([query], seconds, vectors.dimensions))[0])
+        except AgentError as error:
+            self.warnings.append(f"The search went by keyword alone, because {error.message}")
+            return None
+
+
+class _Ranking:
+    """Where the reader sees only some rows, the others are sifted out first, so that they shape no score."""
+
+    def __init__(self, index: Index, reader: Reader, checks_versions: bool) -> None:
+        self._index = index
+        self._reader = reader
+        self._sifts = reader.is_partial or checks_versions
+        # Where ids repeat, a hidden row may have the id of a visible one.
+        self._by_digest = checks_versions or not reader.source.id_is_unique
+
+    def of(self, query: str, meaning: tuple[Vectors, str] | None, count: int) -> Scores:
+        if not meaning:
+            return self._by_keyword(query, count)
+        vectors, vector = meaning
+        depth = max(count, FUSED)
+        words, near = self._by_keyword(query, depth), self._by_meaning(vectors, vector, depth)
+        similar = near | vectors.nearest(vector, depth, _array(words))
+        by_words = _scaled(words, min(words.values()) if len(words) == depth else 0)
+        by_meaning = _scaled(similar, min(near.values(), default=0))
+        # A passage that is not embedded yet is taken to be as close in meaning as it is in words.
+        fused = {
+            passage: (by_words.get(passage, 0) + by_meaning.get(passage, by_words.get(passage, 0))) / 2
+            for passage in words | near
+        }
+        return dict(sorted(fused.items(), key=lambda item: -item[1]))
+
+    def _by_keyword(self, query: str, count: int) -> Scores:
+        language = self._reader.source.language
+        allowed = self._reader.sift(self._index.matching(self._by_digest, language, query)) if self._sifts else None
+        return self._index.rank(language, query, count, allowed)
+
+    def _by_meaning(self, vectors: Vectors, vector: str, count: int) -> Scores:
+        if not self._sifts:
+            return vectors.nearest(vector, count)
+        near = _array(vectors.nearest(vector, WIDEST_SEARCH // 2))
+        allowed = self._reader.sift(self._index.candidates(self._by_digest, "id = ANY ($1::bigint[])", near))
+        if allowed.count(",") + 1 < count:  # Most are hidden, so HNSW cannot fill the page.
+            allowed = self._reader.sift(self._index.candidates(self._by_digest))
+        return vectors.nearest(vector, count, allowed)
+
+
+def _array(scores: Scores) -> str:
+    return "{" + ",".join(map(str, scores)) + "}"
+
+
+def _scaled(scores: Scores, floor: float) -> Scores:
+    """From 0 at the floor to 1 for the best."""
+    span = max(scores.values(), default=floor) - floor
+    return {passage: max(0, score - floor) / span if span > 0 else 1.0 for passage, score in scores.items()}

@@ -1,0 +1,135 @@
+"""The search tool."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from .. import jsontext
+from ..backend import spi
+from ..definitions.draft import Draft
+from ..definitions.tool import Declared
+from ..errors import AgentError, Code
+from ..jsontext import Json
+from ..models.messages import Reply, Result
+from ..shapes import Strict
+from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
+from ..tools.environment import Environment
+from . import citations, filters
+from .citations import Found, SearchResult
+from .service import QUERY_BYTES, Service
+from .source import Reader
+
+MOST_QUOTED = 3
+_FILTER = (
+    'Optional. Narrows the search, as in {"@and": [{"@eq": {"column": "value"}}, {"@gte": {"column": 5}}]}. '
+    "Operators: @eq, @gte, @lte, @contains (for arrays), @and, @or, @not. Columns: "
+)
+_WORDS = "SELECT tsvector_to_array(data_agent_internal.search_words($1::oid, $2))"
+
+
+class _Resource(Strict):
+    search_service: str | None = None
+    name: str | None = None
+    max_results: Annotated[int, Meta(ge=1, le=100)] = 5
+    filter: dict[str, Any] = {}
+    id_column: str | None = None
+    title_column: str | None = None
+    execution_environment: Environment = field(default_factory=Environment)
+
+
+class Checked(Struct):
+    service: str
+    max_results: int
+    filter: str  # As JSON text, which keeps every digit of a number.
+    id_column: str | None
+    title_column: str | None
+    seconds: float
+
+
+def check(declared: Declared, resource: Json | None, draft: Draft, path: str) -> Checked:
+    given = draft.problems.read(resource or {}, _Resource, path)
+    if not (name := given.search_service or given.name):
+        hint = "Create one with data_agent.create_search_service."
+        raise AgentError(Code.INVALID, "a search tool needs search_service, the name of a search service", hint)
+    definition = draft.refer("search_service", name)
+    seconds = given.execution_environment.seconds
+    service = Service(draft.caller, definition, seconds)
+    shown: list[str | None] = []
+    for key in ("id_column", "title_column"):
+        shown.append(None)
+        with draft.problems.at(f"{path}.{key}"):
+            shown[-1] = service.column_name(getattr(given, key))
+    if given.filter:
+        with draft.problems.at(f"{path}.filter"):
+            condition = filters.condition(given.filter, service.attributes)
+            try:
+                Reader(draft.caller, service.source, seconds, condition).read([])
+            except AgentError as error:  # An author need not be able to read what the agent's users can.
+                if error.code != Code.FORBIDDEN:
+                    raise
+    return Checked(definition.id, given.max_results, jsontext.dumps(given.filter), shown[0], shown[1], seconds)
+
+
+def build(declared: Declared, setting: Setting) -> list[Tool]:
+    return [SearchTool(declared, msgspec.convert(declared.resource, Checked), setting)]
+
+
+class SearchTool(Tool):
+    is_last_resort = True
+
+    def __init__(self, declared: Declared, checked: Checked, setting: Setting) -> None:
+        self._checked = checked
+        self._setting = setting
+        self._definition = setting.parts[checked.service]
+        properties: dict[str, Json] = {"query": {"type": "string", "description": "What to look for, in plain words."}}
+        try:
+            attributes = self._service(checked.seconds).attributes.values()
+        except AgentError:  # A broken service fails its calls, and leaves the agent's other tools working.
+            attributes = {}.values()
+        if listed := ", ".join(f"{column.name} ({column.type})" for column in attributes if column.is_readable):
+            properties["filter"] = {"type": "object", "description": _FILTER + listed}
+        description = "Searches documents, and returns the passages that match best."
+        super().__init__(declared, description, object_schema(["query"], **properties))
+
+    def _service(self, seconds: float) -> Service:
+        return Service(self._setting.caller, self._definition, seconds)
+
+    def prompt(self, question: str) -> str:
+        return f"Citing the tool {self.name}: {citations.INSTRUCTION}"
+
+    async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        checked = self._checked
+        query, narrower = text_argument(arguments, "query"), arguments.get("filter")
+        if isinstance(narrower, str):  # Small models send an object as text.
+            narrower = jsontext.parse(narrower.strip() or "{}", "the filter")
+        service = self._service(min(checked.seconds, invocation.seconds))
+        reader = service.reader(jsontext.loads(checked.filter), narrower)
+        reader.id_column, reader.title_column = map(service.column_name, (checked.id_column, checked.title_column))
+        hits = await service.search(reader, query, checked.max_results, service.embedder(self._setting.client))
+        invocation.diagnostics["rows"] = len(hits)
+        results = [SearchResult.of(hit.doc_id, hit.doc_title, hit.text) for hit in hits]
+        found: Json = msgspec.to_builtins(Found(results, service.warnings))
+        return found
+
+    def finish(self, reply: Reply, results: list[Result], warnings: list[str]) -> None:
+        found = citations.found_in(results)
+        citations.annotate(reply, found, warnings)
+        warnings += dict.fromkeys(text for each in found for text in each.warnings if text not in warnings)
+
+    def propose(self, questions: list[str]) -> Json | None:
+        question = questions[-1]
+        return {"query": question} if question.strip() and len(question.encode()) <= QUERY_BYTES else None
+
+    def narrate(self, arguments: Json, result: Any) -> str | None:
+        """Quotes the passages that hold most of the question. The best match alone may share just one word with it."""
+        language = self._service(self._checked.seconds).source.language
+        asked = set(spi.value(_WORDS, language, arguments["query"]))
+        relevant = []
+        for each in msgspec.convert(result, Found).search_results:
+            shared = asked.intersection(spi.value(_WORDS, language, f"{each.doc_title} {each.text}"))
+            # Letters count too, because short words say little, and some languages list no stop words.
+            if 2 * len(shared) > len(asked) and 2 * len("".join(shared)) > len("".join(asked)):
+                relevant.append((len(shared), each))
+        most = max((count for count, _ in relevant), default=0)
+        return "\n\n".join([citations.quoted(each) for count, each in relevant if count == most][:MOST_QUOTED]) or None

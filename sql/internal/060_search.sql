@@ -1,0 +1,205 @@
+-- Keeps each search service's index in step with its table. `prefix` starts the names of one service's objects,
+-- which runtime/search/create_index.sql makes. All of this runs as data_agent_owner, so it must never run code that
+-- a user wrote: values become text through concat, which uses the type's own output and no cast.
+
+-- Names one version of one row. Index entries belong to that, not to the id, so ids need not be unique, triggers
+-- may fire in any order, and an entry that outlived its row matches nothing.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_digest(doc_id text, title text, body text)
+RETURNS bytea LANGUAGE sql STABLE PARALLEL SAFE
+RETURN substr(sha256(convert_to(doc_id, 'UTF8') || '\x00'::bytea || convert_to(title, 'UTF8') || '\x00'::bytea
+                     || convert_to(body, 'UTF8')), 1, 16);
+
+-- The parser would keep and/or as one file name, and drop whatever stands between < and > as a tag.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_words(language regconfig, content text)
+RETURNS tsvector LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN to_tsvector(language, replace(replace(content, '/', ' '), '<', ' '));
+
+-- Even pieces that end at a paragraph, else a sentence, else a word. It counts bytes, because finding the
+-- nth character takes time in proportion to n.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_split(body text, OUT start integer, OUT size integer, OUT passage text)
+RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  bytes constant bytea := convert_to(body, 'UTF8');
+  rest integer := length(bytes);
+  -- 2,000 bytes is about what small embedding models read. A page of text is still better found whole.
+  longest constant integer := CASE WHEN rest <= 3000 THEN 3000 ELSE 2000 END;
+  half integer;
+BEGIN
+  start := 1;
+  WHILE rest > longest LOOP
+    size := least(longest, rest / (rest / longest + 1) + longest / 8);
+    WHILE get_byte(bytes, start + size - 1) BETWEEN 128 AND 191 LOOP  -- inside a character
+      size := size - 1;
+    END LOOP;
+    passage := convert_from(substr(bytes, start, size), 'UTF8');
+    half := length(passage) / 2;
+    passage := left(passage, half) || coalesce(
+      substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*\\n\\r?\\n'),
+      substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*(?:[.!?]\\s|\\n|。)'),
+      substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*\\s'),
+      substr(passage, half + 1));
+    size := length(convert_to(passage, 'UTF8'));
+    RETURN NEXT;
+    start := start + size;
+    rest := rest - size;
+  END LOOP;
+  size := rest;
+  passage := convert_from(substr(bytes, start), 'UTF8');
+  RETURN NEXT;
+END
+$$;
+
+-- What a service indexes, read from its anchor: a statement trigger that only create_search_service can attach.
+-- PostgreSQL keeps that trigger's table, columns and language right through renames, dumps and restores, and drops it
+-- with any of them. Its argument lists the places among its columns of the id, the title (or 0) and the texts.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_source(
+  prefix text, OUT relation oid, OUT language oid, OUT columns text[], OUT fields text
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  anchor constant oid := to_regproc(format('data_agent_internal.%I', prefix || '_anchor'));
+BEGIN
+  SELECT t.tgrelid,
+         coalesce((SELECT refobjid FROM pg_depend  -- The catalog records no dependency on `simple`.
+                   WHERE classid = 'pg_trigger'::regclass AND objid = t.oid AND refclassid = 'pg_ts_config'::regclass),
+                  'simple'::regconfig::oid),
+         ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE attrelid = t.tgrelid AND attnum = t.tgattr[place - 1])
+               FROM unnest(encode(substr(t.tgargs, 1, length(t.tgargs) - 1), 'escape')::integer[]) AS place)
+  INTO relation, language, columns
+  FROM pg_depend AS d JOIN pg_trigger AS t ON t.oid = d.objid
+  WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = anchor AND d.classid = 'pg_trigger'::regclass;
+  IF FOUND THEN
+    fields := format(
+      'pg_catalog.concat(t.%I) COLLATE pg_catalog."C" AS doc_id, pg_catalog.concat(%s) COLLATE pg_catalog."C" AS title, '
+      'pg_catalog.concat_ws(%L, %s) COLLATE pg_catalog."C" AS body',
+      columns[1], coalesce('t.' || quote_ident(columns[2]), 'NULL'), E'\n\n',
+      (SELECT string_agg(format('t.%I', name), ', ') FROM unnest(columns[3:]) AS name));
+  END IF;
+END
+$$;
+
+-- The title's words count twice in each of a row's passages.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_add(
+  prefix text, language regconfig, doc_ids text[], titles text[], bodies text[]
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  EXECUTE format($add$
+    WITH pieces AS MATERIALIZED (
+      SELECT nextval(%L) AS id, doc_id, digest, start, size, counted.*
+      FROM (SELECT *, data_agent_internal.search_digest(doc_id, title, body) AS digest
+            FROM unnest($2, $3, $4) AS given (doc_id, title, body) WHERE doc_id <> '' OFFSET 0) AS documents,
+           data_agent_internal.search_split(body),
+           LATERAL (SELECT array_agg(lexeme) AS terms, array_agg(cardinality(positions)) AS counts,
+                           coalesce(sum(cardinality(positions)), 0) AS words
+                    FROM unnest(data_agent_internal.search_words($1, repeat(left(title, 300) || ' ', 2) || passage))) AS counted
+    ), kept AS (
+      INSERT INTO data_agent_internal.%I (id, start, size, words, digest, doc_id, terms)
+      SELECT id, start, size, words, digest, doc_id, terms FROM pieces
+    )
+    INSERT INTO data_agent_internal.%I (passage, count, words, term)
+    SELECT id, unnest(counts), words, unnest(terms) FROM pieces
+  $add$, format('data_agent_internal.%I', prefix || '_numbers'), prefix || '_passages', prefix || '_postings')
+  USING language, doc_ids, titles, bodies;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION data_agent_internal.search_remove(prefix text, passages bigint[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+  gone record;
+BEGIN
+  FOR gone IN EXECUTE
+    format('DELETE FROM data_agent_internal.%I WHERE id = ANY ($1) RETURNING id, terms', prefix || '_passages') USING passages
+  LOOP
+    EXECUTE format('DELETE FROM data_agent_internal.%I WHERE term = ANY ($1) AND passage = $2', prefix || '_postings')
+    USING gone.terms, gone.id;
+  END LOOP;
+  IF to_regclass(format('data_agent_internal.%I', prefix || '_vectors')) IS NOT NULL THEN
+    EXECUTE format('DELETE FROM data_agent_internal.%I WHERE passage = ANY ($1)', prefix || '_vectors') USING passages;
+  END IF;
+END
+$$;
+
+-- The row triggers' work. It touches only this row's entries, so writers never wait for each other.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_follow(
+  prefix text, relation oid, operation text, old_row anyelement, new_row anyelement
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+  source constant record := data_agent_internal.search_source(prefix);
+  read_row constant text := format('SELECT %s FROM (SELECT ($1).*) AS t', source.fields);
+  document record;
+  passages bigint[];
+BEGIN
+  -- Anyone can attach the row triggers' function to a table, since creating a partition does just that.
+  IF source.relation IS DISTINCT FROM relation
+     AND NOT EXISTS (SELECT FROM pg_partition_ancestors(relation) WHERE relid = source.relation) THEN
+    RETURN;
+  END IF;
+  IF operation <> 'INSERT' THEN
+    -- Identical rows have a copy each, and only one goes.
+    EXECUTE format($find$
+      SELECT ARRAY(SELECT min(id) FROM data_agent_internal.%I
+                   WHERE digest = data_agent_internal.search_digest(gone.doc_id, gone.title, gone.body) GROUP BY start)
+      FROM (%s) AS gone
+    $find$, prefix || '_passages', read_row) INTO passages USING old_row;
+    PERFORM data_agent_internal.search_remove(prefix, passages);
+  END IF;
+  IF operation <> 'DELETE' THEN
+    EXECUTE read_row INTO document USING new_row;
+    PERFORM data_agent_internal.search_add(
+      prefix, source.language, ARRAY[document.doc_id], ARRAY[document.title], ARRAY[document.body]);
+  END IF;
+END
+$$;
+
+-- Searches lock these tables in the same order.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_empty(prefix text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  EXECUTE format('TRUNCATE data_agent_internal.%I, data_agent_internal.%I', prefix || '_passages', prefix || '_postings');
+  IF to_regclass(format('data_agent_internal.%I', prefix || '_vectors')) IS NOT NULL THEN
+    EXECUTE format('TRUNCATE data_agent_internal.%I', prefix || '_vectors');
+  END IF;
+END
+$$;
+
+-- Grants do not stop pg_write_all_data or pg_read_all_data. Row security with no policy hides the index from the
+-- latter, but also stops its pg_dump, so the index has it exactly when the table does.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_protect(prefix text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  hidden constant boolean := (
+    SELECT relrowsecurity FROM pg_class JOIN data_agent_internal.search_source(prefix) ON oid = relation);
+  part record;
+BEGIN
+  FOR part IN
+    SELECT oid::regclass AS name, relrowsecurity FROM unnest('{_passages, _postings, _vectors}'::text[]) AS suffix
+    JOIN pg_class ON oid = to_regclass(format('data_agent_internal.%I', prefix || suffix))
+  LOOP
+    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = part.name AND tgname = 'refuse_write') THEN
+      EXECUTE format($trigger$
+        CREATE TRIGGER refuse_write BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT
+        WHEN (NOT pg_has_role('data_agent_journal', 'USAGE')) EXECUTE FUNCTION data_agent_internal.refuse_write()
+      $trigger$, part.name);
+    END IF;
+    IF part.relrowsecurity <> hidden THEN
+      EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', part.name, CASE WHEN hidden THEN 'ENABLE' ELSE 'DISABLE' END);
+    END IF;
+  END LOOP;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION data_agent_internal.search_table_altered()
+RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM data_agent_internal.search_protect(left(proname, -length('_anchor')))
+  FROM pg_event_trigger_ddl_commands() AS command
+  JOIN pg_trigger ON command.classid = 'pg_class'::regclass AND tgrelid = command.objid
+  JOIN pg_proc ON pg_proc.oid = tgfoid
+  WHERE pronamespace = 'data_agent_internal'::regnamespace AND proname ~ '^search_[0-9a-f]+_anchor$';
+END
+$$;
+
+DROP EVENT TRIGGER IF EXISTS data_agent_search;
+CREATE EVENT TRIGGER data_agent_search ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+EXECUTE FUNCTION data_agent_internal.search_table_altered();
+COMMENT ON EVENT TRIGGER data_agent_search IS 'Switches row security on a search index together with its table.';
