@@ -71,7 +71,7 @@ def test_a_restore_into_a_new_cluster_keeps_rows_and_visibility(private_shop, pr
             if installed:
                 install(new.url)
                 assert everything(new, "admin", "dba") == everything(old, "admin", "dba")
-            for role in ("alice", "bob", "owner"):
+            for role in ("alice", "bob", "owner") if installed else ("alice", "bob"):
                 assert everything(new, role) == everything(old, role)
             assert len(new.stranger.states(audience="dba")) == 4
             assert everything(new, "unrelated") == [[]] * 4

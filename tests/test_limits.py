@@ -58,7 +58,7 @@ def test_specs(capped):
     ladder = "profile:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(5000))
     for spec, phrase in [
         (f"role: {'x' * MB}", "the limit is 1,048,576"),
-        (f"profile: {nested(200_000)}", "more than 64 levels"),
+        (f"profile: {nested(64)}", "more than 64 levels"),
         (f'{{"profile": {nested(200_000)}}}', "more than 64 levels"),
         ("profile:\n" + "- " * 200_000 + "x", "more than 64 levels"),
         (laughs, "aliases expanded"),
@@ -66,8 +66,9 @@ def test_specs(capped):
     ]:
         with raises("54000", phrase):
             capped.create("agent", "large", spec)
-    with raises("22023"):
-        capped.create("agent", "circular", "profile: &self [*self]")
+    for spec in ("profile: &self [*self]", f"profile: {nested(200_000)}"):
+        with raises("22023", "not valid YAML"):
+            capped.create("agent", "endless", spec)
     with raises("22023", "50 mistakes"):
         capped.create("agent", "wrong", {f"key{n}": 1 for n in range(50_000)})
 

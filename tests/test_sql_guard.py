@@ -80,7 +80,7 @@ REFUSED = [
     "SELECT 'x'::nosy",
     "SELECT nosy('x')",
     "SELECT '{x}'::_nosy",
-    "SELECT * FROM json_to_record('{\"a\": \"x\"}') AS r (a nosy)",
+    'SELECT * FROM json_to_record(\'{"a": "x"}\') AS r (a nosy)',
     "SELECT liar()",
     "SELECT shop.rate()",
     "SELECT $1",
@@ -136,6 +136,9 @@ def test_a_tools_own_functions_run_read_only_and_verdicts_follow_the_catalog(gua
     assert rows(guarded.alice, "SELECT rate() + shop.rate() + doubled(1)") == [["40"]]
     with raises("25006"):
         rows(guarded.alice, "SELECT bump()")
+    with guarded.alice.connection.transaction():
+        rows(guarded.alice, TOTAL)
+        assert guarded.alice.value("SELECT shop.bump()") == 1
     guarded.postgres.do("ALTER FUNCTION doubled VOLATILE")
     with raises("42501", "function doubled is not allowed"):
         rows(guarded.alice, "SELECT doubled(1)")
@@ -177,7 +180,9 @@ def test_values_are_exact_whatever_the_callers_settings(shop):
         "'{\"a\": 1.10}'::jsonb": '{"a": 1.10}',
     }
     assert rows(shop.alice, f"SELECT {', '.join(values)}") == [list(values.values())]
-    table = shop.alice.tool("shop.analyst", "sales", sql="SELECT sum(id), sum(amount), 1::numeric(5, 2) AS n FROM orders")
+    table = shop.alice.tool(
+        "shop.analyst", "sales", sql="SELECT sum(id), sum(amount), 1::numeric(5, 2) AS n FROM orders"
+    )
     columns = table["result_set"]["resultSetMetaData"]["rowType"]
     assert [(each["name"], each["type"], each["scale"]) for each in columns] == [
         ("sum", "fixed", 0),
@@ -218,7 +223,9 @@ def _selects(inner):
         st.builds("({}) UNION ALL ({})".format, inner, inner),
         st.builds("SELECT (SELECT max(word) FROM ({}) AS s) AS word".format, inner),
         st.builds("WITH {} AS ({}) SELECT * FROM ({}) AS s".format, _names, inner, inner),
-        st.builds("WITH {}{} AS ({}), a AS ({}) SELECT * FROM ({}) AS s".format, _recursive, _names, inner, inner, inner),
+        st.builds(
+            "WITH {}{} AS ({}), a AS ({}) SELECT * FROM ({}) AS s".format, _recursive, _names, inner, inner, inner
+        ),
     )
 
 

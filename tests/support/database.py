@@ -65,7 +65,7 @@ def eventually(check, seconds=10):
     return found
 
 
-def in_background(function, *arguments, **keywords):
+def in_background(function, /, *arguments, **keywords):
     pool = ThreadPoolExecutor(1)
     future = pool.submit(function, *arguments, **keywords)
     pool.shutdown(wait=False)
@@ -147,6 +147,9 @@ class Database:
             raise AttributeError(role)
         setattr(self, role, self.connect(role))
         return getattr(self, role)
+
+    def wait_until_up(self):
+        eventually(lambda: self.cluster.run("pg_isready", "-d", self.url, check=False).returncode == 0, 60)
 
     def load(self, path):
         psql = [self.cluster.programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", "-d", self.url, "-f", path]

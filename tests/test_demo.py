@@ -1,0 +1,56 @@
+"""The sandbox and the demo, through the command line."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from data_agent.sandbox import programs as conda
+from support.database import cli
+
+
+@pytest.fixture
+def sandbox(programs):
+    """The environment for a sandbox of its own, which shares the downloaded PostgreSQL."""
+    if programs != conda.folder():
+        pytest.skip("the sandbox is always the newest PostgreSQL")
+    home = Path(tempfile.mkdtemp(prefix="data-agent-"))
+    home.chmod(0o755)
+    (home / programs.parent.name).symlink_to(programs.parent)
+    environment = os.environ | {"DATA_AGENT_HOME": str(home), "COLUMNS": "200"}
+    yield environment
+    assert cli("sandbox", "down", "--delete", env=environment).returncode == 0
+    assert not (home / "sandbox").exists()
+    shutil.rmtree(home)
+
+
+def test_the_demo_shows_true_answers_and_history_for_each_role(sandbox, model):
+    assert "sandbox up" in cli("sandbox", "url", env=sandbox).stderr
+    shown = cli("demo", env=sandbox)
+    assert shown.returncode == 0, shown.stderr
+    totals = []
+    for role in ("head_office", "europe_sales"):
+        with psycopg.connect(cli("sandbox", "url", "-U", role, env=sandbox).stdout.strip()) as connection:
+            sql = "SELECT sum(amount) FROM orders WHERE ordered_on BETWEEN '2023-01-01' AND '2023-12-31'"
+            totals.append(str(connection.execute(sql).fetchone()[0]))
+    assert totals[0] != totals[1]
+    for expected in (
+        *totals,
+        "Camping",
+        "SQL: ",
+        "a follow-up in the same thread",
+        "auditor was granted",
+        "sandbox psql",
+    ):
+        assert expected in shown.stdout
+    assert "I can't" not in shown.stdout
+    assert cli("sandbox", "psql", "-Atc", "SHOW listen_addresses", env=sandbox).stdout == "\n"
+    assert Path(sandbox["DATA_AGENT_HOME"], "sandbox").stat().st_mode & 0o777 == 0o700
+
+    model.otherwise = "From the attached model."
+    attached = cli("demo", "--base-url", model.url, "--model", "tiny", env=sandbox | {"DATA_AGENT_KEY": "demo-key-1"})
+    assert "From the attached model." in attached.stdout
+    assert (model.requests[0]["model"], model.headers[0]["Authorization"]) == ("tiny", "Bearer demo-key-1")
