@@ -19,7 +19,8 @@ COMPOSED = {
     "What is the total revenue for 2023?": f"SELECT sum(revenue) {JOINED} {IN_2023}",
     "revenue by region": f"SELECT sales_region, sum(revenue) {JOINED} GROUP BY 1 ORDER BY 1",
     "sales in Europe in 2023": f"SELECT sum(revenue) {JOINED} {IN_2023} AND sales_region = 'Europe'",
-    "profit and cost by product line": f"SELECT product_line, sum(revenue - cogs), sum(cogs) {JOINED} GROUP BY 1 ORDER BY 1",
+    "profit and cost by product line": f"SELECT product_line, sum(revenue - cogs), sum(cogs) {JOINED} "
+    "GROUP BY 1 ORDER BY 1",
     "top 2 regions by income for toys": f"SELECT sales_region, sum(revenue) {JOINED} WHERE product_line = 'Toys' "
     "GROUP BY 1 ORDER BY 2 DESC LIMIT 2",
     "monthly forecasted sales in 2023": f"SELECT date_trunc('month', date)::date, sum(forecasted_revenue) {JOINED} "
@@ -95,6 +96,5 @@ def test_a_50_kb_model_makes_a_bounded_request(db, data, model):
     model.otherwise = "An answer."
     db.postgres.run("analyst", "What is the closure rate in Queens?")
     sent = json.dumps(model.requests[0])
-    print(len(sent))
-    assert len(sent) < 32 * 1024
+    assert len(sent) < 20 * 1024
     assert "%Establishment Closed%" in sent

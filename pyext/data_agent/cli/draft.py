@@ -70,7 +70,7 @@ def _model(schema: str, tables: list[Json]) -> Json:
 def _table(schema: str, table: Json) -> Json:
     logical, keys = table["names"], table["keys"]
     in_keys = {column for key in keys for column in key["columns"]}
-    primary = next((key["columns"] for key in keys if key["kind"] == "p"), [])
+    primary: list[str] = next((key["columns"] for key in keys if key["kind"] == "p"), [])
     unique = [key["columns"] for key in keys if key["kind"] == "u"]
     kinds: dict[str, list[Json]] = {"dimensions": [], "time_dimensions": [], "facts": []}
     for column in table["columns"]:

@@ -144,6 +144,10 @@ class Model(Struct, kw_only=True, dict=True):
     def offered_columns(self) -> list[Column]:
         return [column for table in self.tables.values() for column in table.columns.values() if column.is_offered]
 
+    def has_figures(self, table: str) -> bool:
+        has_facts = any(column.is_fact for column in self.tables[table].columns.values())
+        return has_facts or any(metric.table == table for metric in self.metrics.values())
+
     def aggregates(self, metric: Metric) -> list[Metric]:
         return [self.metrics[slot] for slot in metric.parts] or [metric]
 

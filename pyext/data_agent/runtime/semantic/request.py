@@ -113,13 +113,18 @@ def choose(model: Model, text: str, found: Sequence[Found], tables: Collection[s
     return found[0]
 
 
+def _times(model: Model, table: str) -> list[Column]:
+    return [column for column in model.tables[table].columns.values() if column.is_time]
+
+
 def time_dimension(model: Model, tables: Collection[str]) -> Column:
-    """The one that dates the rows of these tables: their own, or else the only one that they lead to."""
+    """The one that dates the rows of these tables: their own, or else the first that their relationships lead to."""
     times: dict[Column, None] = {}
     for name in sorted(tables):
-        own = [column for column in model.tables[name].columns.values() if column.is_time]
-        related = (model.tables[other].columns.values() for other in sorted(joins.reach(model, name)))
-        if not (found := own or [column for columns in related for column in columns if column.is_time]):
+        dated = {other: _times(model, other) for other in sorted(joins.reach(model, name)) if _times(model, other)}
+        undated = set() if name in dated else joins.reach(model, name, avoiding=dated)
+        nearest = {name, *(way.target for table in undated for way in model.ways_out[table])}
+        if not (found := [column for other in dated if other in nearest for column in dated[other]]):
             raise AgentError(Code.INVALID, f"{names.display(name)} has no time dimension", "Name a column of dates.")
         times |= dict.fromkeys(found)
     offered = [column for column in times if column.is_offered]

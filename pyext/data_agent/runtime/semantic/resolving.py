@@ -36,6 +36,7 @@ class Resolver:
         self.stored: dict[str, list[str]] = {}  # Each logical table's base columns.
         self.pending: dict[Named, str] = {}  # With its path.
         self._draft = draft
+        self._size = 0
         self._open: list[Named] = []
         self._metrics: dict[str, list[Metric]] = {}
 
@@ -63,6 +64,8 @@ class Resolver:
                     self._metric(named, expression)
                 elif isinstance(named, Filter):
                     self._filter(named, expression)
+                self._size += len(named.sql)
+                limits.check_size("the model's SQL, with every name expanded,", self._size, 4 * limits.SPEC_BYTES)
                 whole = True
         except Reported:
             pass

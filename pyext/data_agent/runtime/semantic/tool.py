@@ -138,9 +138,9 @@ class SemanticTool(QueryTool):
                 guarded = relations.expanded(sql, is_verified, distinct)
                 result = self._read(guarded, relations.claims(sql, distinct), invocation)
             except FalseKey as false:
-                if false.table in distinct:
+                if false.table in distinct or self.model.has_figures(false.table):
                     raise
-                distinct.add(false.table)  # Rows that agree in every logical column are one row.
+                distinct.add(false.table)  # Its rows only describe, so those that say the same are one.
             else:
                 return result | {"sql": sql, "verified_query_used": is_verified}
 

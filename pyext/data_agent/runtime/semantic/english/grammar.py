@@ -26,7 +26,7 @@ class Measure(Struct):
 
 
 class Condition(Struct):
-    role: Role  # VALUE, PERIOD, FILTER, or TABLE for one that is only mentioned.
+    role: Role  # VALUE, PERIOD, FILTER, ALL, or TABLE for one that is only mentioned.
     terms: list[Term]
     about: Term | None = None  # The dimension or table that was named beside it.
 
@@ -45,6 +45,7 @@ class Parsed(Struct):
     follows: bool = False
     has_trend: bool = False
     is_overall: bool = False
+    asks_amount: bool = False
     # "Average revenue per month" could be one average, or one for each month.
     has_rate: bool = False
 
@@ -89,6 +90,8 @@ class _Parser:
         while True:
             if term := self.take(Role.LIST, Role.DIFFERENT):
                 self.asks_for_list |= term.words[0].text != "all"
+            elif self.take(Role.HOW_MUCH):
+                self.parsed.asks_amount = True
             elif not (self.take(Role.OPENER, Role.COMMA) or self.clause()):
                 return
 
@@ -187,7 +190,9 @@ class _Parser:
             self.parsed.has_trend = True
             return True
         has_head = bool(self.parsed.measures) or self.peek(Role.IN) is not None
-        return self.grouping() or self.condition(is_before or not has_head)
+        if (verb := self.peek(Role.VERB)) and Role.VALUE in verb.roles:
+            raise refusal(f'"{verb.text}" could be a plain verb, or a value; name its dimension before it')
+        return self.grouping() or self.condition(is_before or not has_head) or self.take(Role.VERB) is not None
 
     def grouping(self) -> bool:
         start = self.place
@@ -247,6 +252,8 @@ class _Parser:
         noun = self.peek(Role.TABLE, Role.DIMENSION, ahead=-1)
         is_grouped = self.peek(Role.BY, ahead=-2)
         if noun and not noun.is_plural and not is_grouped and self.peek(Role.NUMBER):  # Order 2023 is not a year.
+            return None
+        if self.peek(Role.HAS, ahead=-1) and self.peek(Role.NUMBER):  # Nor is the 2000 of "orders with 2000".
             return None
         term = self.take(Role.PERIOD)
         if term and self.peek(Role.AND, Role.OR, Role.COMMA) and self.peek(Role.PERIOD, ahead=1):

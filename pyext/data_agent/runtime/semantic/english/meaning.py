@@ -34,6 +34,8 @@ class Interpretation:
         forgets = any(turn.is_overall for turn in self.turns[1:])  # But what?
         if loses_ranking or forgets or (is_listing and (self.metrics or self.grouped is not self.turns[0])):
             raise refusal("I cannot tell how that changes the last question; ask it in full")
+        if self.measured.asks_amount and all(metric.aggregation in ("count", "rows") for metric in self.metrics):
+            raise refusal('"how much" asks for an amount, but the question names none')
         if len({request.argument(metric) for metric in self.metrics}) < len(self.metrics):
             raise refusal("the question names one metric twice")
         if ranking and (len(self.grouped.groups) > 1 or len(self.metrics) > 1 or self.grouped.has_trend):
@@ -112,7 +114,8 @@ class Interpretation:
 
     def _group(self, term: Term) -> None:
         roles = term.roles
-        if Role.GRAIN in roles:
+        # A column called quarter may hold fiscal ones.
+        if Role.GRAIN in roles and not any(phrase(each.name) == term.phrase for each in self._dimensions(term)):
             if self.grain:
                 raise refusal("I group by one unit of time at once")
             self.grain = roles[Role.GRAIN]
@@ -124,10 +127,15 @@ class Interpretation:
             raise refusal(f'I cannot tell which column stands for "{term.text}"')
 
     def _names_rows(self, term: Term) -> bool:
-        """ "By customer" keeps two customers of one name apart, though the name may be called "customer" too."""
+        """Whether a word for both a table and a dimension means the table. That keeps two Kims apart."""
         tables = term.roles.get(Role.TABLE, [])
-        label = self.vocabulary.label(tables[0]) if len(tables) == 1 else []
-        return label[-1:] == term.roles[Role.DIMENSION] and phrase(label[-1].name)[-1] in ("name", "title")
+        if len(tables) != 1 or not self.vocabulary.label(tables[0]):
+            return False
+        return all(phrase(each.name)[-1:] in (("name",), ("title",)) for each in self._dimensions(term))
+
+    def _dimensions(self, term: Term) -> list[Column]:
+        reached = request.shared_reach(self.model, self.homes)
+        return [each for each in term.roles.get(Role.DIMENSION, []) if each.table in reached]
 
     def _settle_time(self, ranked: bool) -> None:
         dates = [column for column in self.columns if column.family in ("date", "timestamp")]
@@ -165,7 +173,7 @@ class Interpretation:
             if isinstance(subject, Column | Filter) and tests:
                 narrowed.add(self._reached(subject).table)
                 # "In Europe and Asia" could ask for each, or for both together. Without "total", it is each.
-                if splits and isinstance(subject, Column) and len({v.lower() for v in tests[0]["values"]}) > 1:
+                if splits and isinstance(subject, Column) and len({v.lower() for v in tests[0].get("values", [])}) > 1:
                     self.columns.append(subject)
         for term in mentioned:  # "Revenue from customers in Asia" is clear, but "revenue from refunds" is not.
             if not narrowed & {table.name for table in term.roles[Role.TABLE]}:
@@ -183,27 +191,33 @@ class Interpretation:
             named: Filter = request.choose(self.model, term.text, term.roles[Role.FILTER], self.homes)
             return named, [{"name": named.full_name}]
         if condition.role == Role.ALL:
-            if Role.DIMENSION in term.roles:
-                column = request.choose(self.model, term.text, term.roles[Role.DIMENSION], self.homes)
-                return self._reached(column), []
-            if len(self.turns) > 1 or term.roles[Role.TABLE][0].name not in request.shared_reach(
-                self.model, self.homes
-            ):
-                raise refusal(f'I cannot tell how "all {term.text}" narrows the question')
-            return Role.ALL, []
+            return self._every(term)
         if condition.role == Role.PERIOD:
             period = term.roles[Role.PERIOD]
             if not (period.start or period.end):
                 return Role.PERIOD, []
             if about:
                 self.time = request.choose(self.model, about.text, about.roles[Role.DIMENSION], self.homes)
-            dates = [column for column in self.columns if column.is_time]
+            dates = [column for column in self.columns if column.is_time and column.table in self.homes]
             time = self.time or (dates[0] if len(dates) == 1 else request.time_dimension(self.model, self.homes))
             self._reached(time)
             bounds = {">=": period.start, "<": period.end}
             tests = [{"name": time.full_name, "op": op, "values": [str(day)]} for op, day in bounds.items() if day]
             return Role.PERIOD, tests
         return self._values(condition)
+
+    def _every(self, term: Term) -> tuple[Column | Role, list[Json]]:
+        """Revenue for all promotions leaves out the orders that had none."""
+        tables: list[Table] = term.roles.get(Role.TABLE, [])
+        if Role.DIMENSION in term.roles:
+            column = request.choose(self.model, term.text, term.roles[Role.DIMENSION], self.homes)
+        elif len(self.turns) == 1 and {table.name for table in tables} == self.homes:
+            return Role.ALL, []
+        elif len(self.turns) == 1 and len(tables) == 1 and tables[0].key:
+            column = tables[0].columns[tables[0].key[0]]
+        else:
+            raise refusal(f'I cannot tell how "all {term.text}" narrows the question')
+        return column, [{"name": column.full_name, "op": "is not null"}]
 
     def _values(self, condition: Condition) -> tuple[Column, list[Json]]:
         about, text = condition.about, " and ".join(term.text for term in condition.terms)

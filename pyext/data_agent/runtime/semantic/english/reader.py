@@ -1,5 +1,6 @@
 """From a conversation's questions to the compiler's arguments, or to a sentence that says why not."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
@@ -7,6 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from ... import names
+from ...backend import spi
 from ...errors import AgentError
 from ...jsontext import Json
 from ...tools.sql import catalog, results
@@ -36,12 +38,15 @@ class Reader:
         self._vocabulary = catalog.remembered(
             tool.caller, ("vocabulary", digest, id(self._model)), lambda: Vocabulary(self._model)
         )
+        self._deadline = time.monotonic() + tool.rules.seconds  # For all of its lookups together.
         self._today = date.fromisoformat(tool.caller.today)
 
     def arguments(self, questions: list[str]) -> Json:
         try:
             return self._arguments(questions)
         except AgentError as error:
+            if error.code == spi.TIMED_OUT:
+                raise refusal("Looking for the question's unknown words in the tables took too long.") from None
             is_sentence = error.message.startswith(("the ", "say ", "no ", "this "))  # Else it starts with a name.
             message = error.message[0].upper() + error.message[1:] if is_sentence else error.message
             raise AgentError(error.code, f"{message}.") from None
@@ -59,7 +64,7 @@ class Reader:
         if not (last.measures or last.groups or last.conditions or last.has_trend):
             raise refusal("the question does not say what to measure")
         for place in reversed(range(len(questions) - 1)):
-            if not turns[0].follows or (turns[0].measures and turns[0].ranking):
+            if not turns[0].follows:
                 break
             try:
                 turns.insert(0, self._parse(questions[place], questions[:place]))
@@ -108,7 +113,7 @@ class Reader:
             f"LATERAL (VALUES {cells}) AS c (place, spelling), (VALUES {wanted}) AS w (stretch, lowered) "
             "WHERE lower(c.spelling) = w.lowered"
         )
-        with self._tool.caller.reading(self._tool.rules.seconds):
+        with self._tool.caller.reading(max(0.001, self._deadline - time.monotonic())):
             result = results.read(sql, MOST_SPELLINGS)
         if result["truncated"]:
             raise refusal("the question matches too many values")
@@ -136,7 +141,7 @@ class Reader:
         measures += (each.name for each in columns if each.is_fact and each.aggregation)
         measures += (f"number of {table.name}" for table in self._model.tables.values() if not table.unreadable)
         dimensions = [each for each in columns if each.family == "text" and not each.is_fact and not each.unique]
-        groups = ["month", *(each.name for each in dimensions)]
+        groups = ["month", *(each.name for each in sorted(dimensions, key=lambda each: not each.samples))]
         for place, measure in enumerate(measures):
             for group in groups[2 * place : 2 * place + 2] or [""]:
                 yield f"{measure}{group and ' by '}{group}".replace("_", " ")

@@ -79,7 +79,9 @@ class Question:
         is_open = {
             term.words[0].start
             for term in terms
-            if not term.roles or (Role.EVERY_GRAIN in term.roles and term.phrase in self._vocabulary.samples)
+            if not term.roles
+            or Role.VERB in term.roles
+            or (Role.EVERY_GRAIN in term.roles and term.phrase in self._vocabulary.samples)
         }
         for before, term in pairwise(terms):  # As in "customer 12".
             if (
@@ -115,4 +117,4 @@ def check_known(terms: list[Term]) -> None:
         raise refusal(f'"{text}" needs a year')
     if plain:
         listed = ", ".join(f'"{text}"' for text in list(plain.values())[:5])
-        raise refusal(f"I found {listed} neither in the semantic model nor among the values that you may read")
+        raise refusal(f"I found {listed} neither in the semantic model nor among the related values that you may read")

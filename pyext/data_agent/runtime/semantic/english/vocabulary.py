@@ -73,6 +73,7 @@ class Vocabulary:
             ):
                 yield words[1:]
             elif isinstance(named, Column) and not named.is_fact:
+                yield from [words[:-1]] if len(words) > 1 and words[-1] == "name" else []
                 yield from (words[len(each) :] for each in tables if words[: len(each)] == each != words)
                 yield from (each for each in tables if words[-len(each) :] == each and named.family == "text")
 
@@ -82,8 +83,9 @@ class Vocabulary:
         own = self._tables[table.name][:1]
         titles = {(*prefix, word) for prefix in [(), *own] for word in ("name", "title")}
         named = [each for each in texts if phrase(each.name) in titles] or [e for e in texts if e.name not in table.key]
-        label = named if len(named) == 1 else []
-        if label and (label[0].unique or table.enforces([label[0].name])):
+        halves = [each for each in texts if phrase(each.name) in (("first", "name"), ("last", "name"))]
+        label = named if len(named) == 1 else halves
+        if len(label) == 1 and (label[0].unique or table.enforces([label[0].name])):
             return label
         key = [table.columns[name] for name in table.key]
         return [*key, *label] if key and all(each.is_offered for each in key) else []

@@ -58,9 +58,11 @@ class Role(Enum):
     MOST = auto()
     HAS = auto()
     OPENER = auto()
+    HOW_MUCH = auto()
     LIST = auto()
     FOLLOW = auto()
     CLOSER = auto()
+    VERB = auto()
     OVERALL = auto()
 
 
@@ -86,14 +88,16 @@ _ENGLISH: list[tuple[Role, Any, str]] = [
     (Role.COMMA, True, ","),
     (Role.TOP, "desc", "top"),
     (Role.TOP, "asc", "bottom"),
-    (Role.MOST, "desc", "most|highest|largest|biggest|greatest"),
-    (Role.MOST, "asc", "least|fewest|lowest|smallest"),
+    (Role.MOST, "desc", "most|highest|greatest"),
+    (Role.MOST, "asc", "least|fewest|lowest"),
     (Role.HAS, True, "has|have|had|with|made|generated"),
-    (Role.OPENER, True, "what|who|show|show me|show us|give me|tell me|get|find|how much|can you|could you"),
+    (Role.OPENER, True, "what|who|show|show me|show us|give me|tell me|get|find|can you|could you"),
     (Role.OPENER, True, "i want|i need|i want to know|i would like|calculate|compute|display"),
+    (Role.HOW_MUCH, True, "how much"),
     (Role.LIST, True, "list|list of|which|some|some of|all"),
     (Role.FOLLOW, True, "and|what about|how about|now|same|same but"),
     (Role.CLOSER, True, "there|have|exist|make|get|earn|generate|receive"),
+    (Role.VERB, True, "placed"),  # It says nothing, unless it is also a status.
     (Role.OVERALL, True, "in total|overall|altogether|combined|together"),
 ]
 KEYWORDS: dict[Phrase, dict[Role, Any]] = {}
