@@ -101,6 +101,14 @@ def schema(stage, db, size):
     yield Timing("A connection's first run", LINEAR, _asking(db), work.answer(7), 3, db.close)
     yield Timing("A later run", FLAT, _asking(db), work.answer(7), 25)
 
+    def change_catalog():
+        db.bob.do("CREATE TEMPORARY TABLE scratch (); DROP TABLE scratch")
+
+    yield Timing("A run after someone else's DDL", LINEAR, _asking(db), work.answer(7), 3, change_catalog)
+    db.alice.do("CREATE TABLE notes ()")
+    db.alice.do("BEGIN; INSERT INTO notes DEFAULT VALUES")
+    yield Timing("A run in a transaction that has written", FLAT, _asking(db), work.answer(7), 3)
+
 
 def documents(stage, db, size):
     # Sixty words each, some of them common and most rare, and one that no other document has.
