@@ -62,6 +62,7 @@ def describe(request: Request) -> str:
         text += f", where {' and '.join(tests)}"
     if request.order:
         place, descends = request.order[0]
-        text += f", {'highest' if descends else 'lowest'} {[*groups, *(each.name for each in request.metrics)][place]} first"
+        ordered = [*groups, *(each.name for each in request.metrics)][place]
+        text += f", {'highest' if descends else 'lowest'} {ordered} first"
         text += " among those that have any rows" * (not descends and place >= len(groups))
     return text + (f", the first {request.limit}" if request.limit else "")
