@@ -1,18 +1,15 @@
 """Anthropic's Messages format, with thinking and prompt caching."""
 
+import zlib
+
+from .. import jsontext
 from ..jsontext import Json
-from .messages import Exchange, Prompt, Reply, Usage, count, read_call, result_text, wire_ids, wire_name
+from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, result_text, wire_ids, wire_name
 
 PATH = "/messages"
-# The API requires max_tokens, and counts thinking against it.
-ANSWER_TOKENS = 8192
-_CACHE = {"cache_control": {"type": "ephemeral"}}
-_INCOMPLETE = {
-    "max_tokens": "was cut off by its output limit",
-    "model_context_window_exceeded": "was cut off by its context window",
-    "pause_turn": "was paused by the provider",
-    "refusal": "was a refusal",
-}
+# The API requires max_tokens, and counts thinking against it. Recent models think unless told not to.
+ANSWER_TOKENS = 16_000
+_THINKING = ("thinking", "redacted_thinking")
 
 
 def headers(key: str | None, base_url: str) -> list[str]:
@@ -22,6 +19,7 @@ def headers(key: str | None, base_url: str) -> list[str]:
 def request(exchange: Exchange, source: str, options: Json) -> Json:
     ids = wire_ids(exchange.messages, source)
     messages: list[Json] = []
+    signed_after: dict[int, int] = {}
     for message in exchange.messages:
         blocks: list[Json]
         if isinstance(message, Prompt):
@@ -35,10 +33,10 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
             messages[-1]["content"] += blocks
         else:
             messages.append({"role": role, "content": blocks})
-    # One cache breakpoint after the tools and the system prompt, and one that moves with the conversation.
-    messages[-1]["content"][-1] |= _CACHE
+        if isinstance(message, Reply) and message.source == source and message.opaque:
+            signed_after[len(messages) - 1] = message.opaque["prefix"]
 
-    thinking = options.get("thinking") or {}
+    thinking = options["thinking"] if isinstance(options.get("thinking"), dict) else {}
     body: Json = {"max_tokens": ANSWER_TOKENS + count(thinking.get("budget_tokens"))} | options
     if exchange.tools:
         body["tools"] = [
@@ -47,9 +45,40 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
         ]
     # The API refuses to force a tool while thinking is on; the engine enforces the choice anyway.
     if exchange.must_call and thinking.get("type", "disabled") == "disabled":
-        named = exchange.tool and len(exchange.tools) > 1
-        body["tool_choice"] = {"type": "tool", "name": wire_name(exchange.tool or "")} if named else {"type": "any"}
-    return body | {"system": [{"type": "text", "text": exchange.system} | _CACHE], "messages": messages}
+        body["tool_choice"] = {"type": "tool", "name": exchange.named_tool} if exchange.named_tool else {"type": "any"}
+    # One cache breakpoint after the tools and the system prompt, and one that moves with the conversation.
+    cache = {"cache_control": body.pop("cache_control", {"type": "ephemeral"})}
+    messages[-1]["content"][-1] = messages[-1]["content"][-1] | cache
+    body |= {"system": [{"type": "text", "text": exchange.system} | cache], "messages": messages}
+
+    # The API refuses a thinking block once anything before it has changed: the date, the chosen tables, a trimmed
+    # thread. It lets blocks be left out only from the start.
+    if signed_after:
+        prefixes = _prefixes(body)
+        stale = [place for place, prefix in signed_after.items() if prefix != prefixes[place]]
+        _drop_thinking(messages[: max(stale, default=-1) + 1])
+    return body
+
+
+def _prefixes(request: Json) -> list[int]:
+    """A checksum of what precedes each message, and the reply. Thinking and cache breakpoints are no part of it."""
+    sums = [zlib.crc32(jsontext.encode([request["system"][0]["text"], request.get("tools")]))]
+    for message in request["messages"]:
+        blocks = [block | {"cache_control": None} for block in message["content"] if block["type"] not in _THINKING]
+        sums.append(zlib.crc32(jsontext.encode(blocks), sums[-1]))
+    return sums
+
+
+def _drop_thinking(messages: list[Json]) -> bool:
+    thinkers = [message for message in messages if any(block["type"] in _THINKING for block in message["content"])]
+    for message in thinkers:
+        message["content"] = [block for block in message["content"] if block["type"] not in _THINKING]
+    return bool(thinkers)
+
+
+def amend(request: Json, complaint: str) -> bool:
+    """A gateway that changed accounts may refuse its own signatures, and would for the rest of the thread."""
+    return "signature" in complaint and _drop_thinking(request["messages"])
 
 
 def _assistant(reply: Reply, own: bool, ids: dict[str, str]) -> list[Json]:
@@ -59,13 +88,13 @@ def _assistant(reply: Reply, own: bool, ids: dict[str, str]) -> list[Json]:
     )
     blocks: list[Json]
     if own and reply.opaque:
-        blocks = [next(uses) if block["type"] == "tool_use" else block for block in reply.opaque]
+        blocks = [next(uses) if block["type"] == "tool_use" else block for block in reply.opaque["blocks"]]
     else:
         blocks = [{"type": "text", "text": reply.text}, *uses]
     return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
 
-def read(body: Json) -> tuple[Reply, Usage]:
+def read(body: Json, request: Json) -> tuple[Reply, Usage]:
     blocks = body["content"]
     reply = Reply(
         text="".join(block["text"] for block in blocks if block["type"] == "text"),
@@ -75,11 +104,12 @@ def read(body: Json) -> tuple[Reply, Usage]:
             for block in blocks
             if block["type"] == "tool_use"
         ],
-        incomplete=_INCOMPLETE.get(body.get("stop_reason") or ""),
     )
-    if any(block["type"] in ("thinking", "redacted_thinking") for block in blocks):
+    note_ending(reply, body.get("stop_reason"), (body.get("stop_details") or {}).get("explanation"))
+    if any(block["type"] in _THINKING for block in blocks):
         # Signed blocks must return in their place among the others. The calls are stored already.
-        reply.opaque = [{"type": "tool_use"} if block["type"] == "tool_use" else block for block in blocks]
+        kept = [{"type": "tool_use"} if block["type"] == "tool_use" else block for block in blocks]
+        reply.opaque = {"prefix": _prefixes(request)[-1], "blocks": kept}
 
     used = body.get("usage") or {}
     cache_read, cache_write = count(used.get("cache_read_input_tokens")), count(used.get("cache_creation_input_tokens"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from decimal import Decimal
 from typing import Any
@@ -11,7 +12,7 @@ from .. import jsontext, limits
 from ..definitions.model import Model
 from ..errors import AgentError, Code, excerpt
 from ..jsontext import Json
-from . import anthropic, http, keys, openai
+from . import anthropic, http, keys, openai, responses
 from .messages import Exchange, Provider, Reply, Usage
 from .throttle import Throttle
 
@@ -20,6 +21,9 @@ FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 8
 # Anything shorter is a placeholder for a local server, and masking it would mangle answers.
 SHORTEST_SECRET = 8
+
+# The models that have told this backend to use the Responses format.
+_moved: set[str] = set()
 
 
 class Attempts:
@@ -36,21 +40,31 @@ class Client:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.source = f"{model.name}/{model.model}/{model.endpoint_token[:8]}"
-        self._provider = PROVIDERS[model.provider]
+        self._base = urlsplit(model.base_url)
+        wants_responses = self._base.path.endswith(responses.PATH) or self.source in _moved
+        self._provider: Provider = responses if wants_responses else PROVIDERS[model.provider]
         self._throttle = Throttle(model.max_concurrency)
         self._key = keys.read(model)
 
     async def complete(self, exchange: Exchange, attempts: Attempts) -> tuple[Reply, Usage]:
-        request = {"model": self.model.model} | self._provider.request(exchange, self.source, self.model.options)
+        provider = self._provider
+        request = {"model": self.model.model} | provider.request(exchange, self.source, self.model.options)
+        while True:
+            try:
+                body = await self.post(provider.PATH, request, attempts)
+                break
+            except AgentError as error:
+                # OpenAI's recent models take tools only in its newer format.
+                if provider.PATH == openai.PATH and "v1/responses" in error.message:
+                    _moved.add(self.source)
+                    self._provider = responses
+                    return await self.complete(exchange, attempts)
+                # Some reasoning models refuse a forced tool. The engine enforces the choice anyway.
+                unforced = re.search("tool.choice", error.message, re.IGNORECASE) and request.pop("tool_choice", None)
+                if not unforced and not provider.amend(request, error.message):
+                    raise
         try:
-            body = await self.post(self._provider.PATH, request, attempts)
-        except AgentError as error:
-            # Some reasoning models refuse a forced tool. The engine enforces the choice anyway.
-            if "tool_choice" not in error.message or not request.pop("tool_choice", None):
-                raise
-            body = await self.post(self._provider.PATH, request, attempts)
-        try:
-            reply, usage = self._provider.read(body)
+            reply, usage = provider.read(body, request)
         except (LookupError, TypeError, AttributeError):
             raise self.failure(f"sent no reply: {_explanation(body)}") from None
         if len(reply.calls) > limits.CALLS_PER_REPLY:
@@ -60,8 +74,7 @@ class Client:
 
     async def post(self, path: str, request: Json, attempts: Attempts) -> Any:
         """The JSON that the endpoint answers with."""
-        base = urlsplit(self.model.base_url)
-        url = base._replace(path=base.path.rstrip("/") + path).geturl()
+        url = self._base._replace(path=self._base.path.removesuffix(responses.PATH) + path).geturl()
         headers = self._provider.headers(self._key, self.model.base_url)
         data = jsontext.encode(request)
         failures = 0
@@ -117,6 +130,8 @@ class Client:
             error.hint = f"An administrator can store its key with `data-agent key set {self.model.name}`."
         elif 300 <= response.status < 400:
             error.hint = "Redirects are not followed. An administrator can set base_url to the final address."
+        elif response.status in (400, 413, 422):
+            error.hint = "Check the model's options, and that its context_window is no larger than the server's."
         elif response.status == 429:
             error.hint = "Try again later, or set max_concurrency on the model."
         return error

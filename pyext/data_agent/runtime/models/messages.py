@@ -7,8 +7,25 @@ from typing import Any, Protocol
 from msgspec import Struct, field
 
 from .. import jsontext, limits
-from ..errors import AgentError
+from ..errors import AgentError, excerpt
 from ..jsontext import Json
+
+_FINISHED = {
+    "stop",
+    "tool_calls",
+    "function_call",
+    "end_turn",
+    "tool_use",
+    "stop_sequence",
+    "eos",
+    "eos_token",
+    "completed",
+}
+_CUT_OFF = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "was cut off by its output limit"),
+    **dict.fromkeys(("model_length", "model_context_window_exceeded"), "was cut off by its context window"),
+}
+_WITHHELD = {"refusal": "was a refusal", "content_filter": "was withheld by the provider's content filter"}
 
 
 class Call(Struct, omit_defaults=True):
@@ -77,6 +94,11 @@ class Exchange(Struct):
     # With must_call, the one tool to call.
     tool: str | None = None
 
+    @property
+    def named_tool(self) -> str | None:
+        """A lone tool needs no naming, which some servers do not understand."""
+        return wire_name(self.tool) if self.tool and len(self.tools) > 1 else None
+
 
 class Provider(Protocol):
     """A module that speaks one wire format."""
@@ -87,7 +109,10 @@ class Provider(Protocol):
 
     def request(self, exchange: Exchange, source: str, options: Json) -> Json: ...
 
-    def read(self, body: Json) -> tuple[Reply, Usage]: ...
+    def amend(self, request: Json, complaint: str) -> bool:
+        """Changes a refused request, if that is worth another try. It never makes the same change twice."""
+
+    def read(self, body: Json, request: Json) -> tuple[Reply, Usage]: ...
 
 
 def wire_name(name: str) -> str:
@@ -129,9 +154,21 @@ def read_call(call_id: object, name: object, arguments: object, opaque: Any = No
     return call
 
 
+def note_ending(reply: Reply, reason: object, explanation: object = None) -> None:
+    """Servers invent reasons for stopping, so only the known good ones make a whole answer."""
+    name = str(reason or "stop").lower()
+    if name in _FINISHED:
+        return
+    what = _CUT_OFF.get(name) or _WITHHELD.get(name) or f'ended with "{excerpt(str(reason), 60)}"'
+    reply.incomplete = f"{what}: {excerpt(str(explanation), 1000)}" if explanation else what
+    if name not in _CUT_OFF:  # The provider disowns the whole reply, not only its end.
+        for call in reply.calls:
+            call.problem = f"the reply {reply.incomplete}"
+
+
 def count(value: object) -> int:
     """A token count from a server that may leave it out or send nonsense."""
-    return value if isinstance(value, int) and 0 <= value < 2**40 else 0
+    return value if type(value) is int and 0 <= value < 10**8 else 0
 
 
 def result_text(result: Result) -> str:

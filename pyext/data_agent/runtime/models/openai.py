@@ -6,25 +6,21 @@ from urllib.parse import urlsplit
 
 from .. import jsontext
 from ..jsontext import Json
-from .messages import Exchange, Prompt, Reply, Usage, count, read_call, result_text, wire_ids, wire_name
+from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, result_text, wire_ids, wire_name
 
 PATH = "/chat/completions"
 # DeepSeek, vLLM, Ollama, OpenRouter and Gemini each want their own of these back.
 _OPAQUE = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-_INCOMPLETE = {
-    "length": "was cut off by its output limit",
-    "model_length": "was cut off by its context window",
-    "content_filter": "was withheld by the provider's content filter",
-    "insufficient_system_resource": "was cut off by the provider",
-    "error": "was cut off by an error at the provider",
-}
-_INLINE_THINKING = re.compile(r"\s*<think>(.*?)</think>\s*", re.DOTALL)
+_INLINE_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_AZURE = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
+# What Google documents for a call that Gemini did not make.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def headers(key: str | None, base_url: str) -> list[str]:
     if not key:
         return []
-    if (urlsplit(base_url).hostname or "").endswith((".azure.com", ".azure.us", ".azure.cn")):
+    if (urlsplit(base_url).hostname or "").endswith(_AZURE):
         return [f"api-key: {key}"]
     return [f"Authorization: Bearer {key}"]
 
@@ -34,9 +30,9 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
     messages: list[Json] = [{"role": "system", "content": exchange.system}]
     for message in exchange.messages:
         if isinstance(message, Prompt):
-            messages.append({"role": "user", "content": message.text})
+            _add_turn(messages, {"role": "user", "content": message.text})
         elif isinstance(message, Reply):
-            messages.append(_assistant(message, message.source == source, ids))
+            _add_turn(messages, _assistant(message, message.source == source, ids))
         else:
             messages.append({"role": "tool", "tool_call_id": ids[message.call_id], "content": result_text(message)})
     body: Json = dict(options)
@@ -51,15 +47,28 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
     else:
         body.pop("parallel_tool_calls", None)  # OpenAI refuses it without tools.
     if exchange.must_call:
-        named = exchange.tool and len(exchange.tools) > 1
-        body["tool_choice"] = (
-            {"type": "function", "function": {"name": wire_name(exchange.tool or "")}} if named else "required"
-        )
+        named = exchange.named_tool
+        body["tool_choice"] = {"type": "function", "function": {"name": named}} if named else "required"
     return body | {"messages": messages}
 
 
+def _add_turn(messages: list[Json], message: Json) -> None:
+    """Mistral, and the chat templates of many open models, refuse roles that do not alternate."""
+    last = messages[-1]
+    if (
+        last["role"] == message["role"]
+        and isinstance(last["content"], str)
+        and not isinstance(message["content"], list)
+    ):
+        messages[-1] = message | {"content": "\n\n".join(filter(None, [last["content"], message["content"]]))}
+        return
+    if (last["role"], message["role"]) == ("tool", "user"):
+        messages.append({"role": "assistant", "content": "(No answer was given.)"})
+    messages.append(message)
+
+
 def _assistant(reply: Reply, own: bool, ids: dict[str, str]) -> Json:
-    message: Json = {"role": "assistant", "content": reply.text}
+    message: Json = {"role": "assistant", "content": reply.text or None}
     if reply.calls:
         message["tool_calls"] = [
             {
@@ -70,7 +79,24 @@ def _assistant(reply: Reply, own: bool, ids: dict[str, str]) -> Json:
             | (call.opaque if own and call.opaque else {})
             for call in reply.calls
         ]
-    return message | (reply.opaque if own and reply.opaque else {})
+    return message | (reply.opaque if own and isinstance(reply.opaque, dict) else {})
+
+
+def amend(request: Json, complaint: str) -> bool:
+    """DeepSeek and Gemini demand their own fields even on turns that another model, or the client, wrote."""
+    replies = [message for message in request["messages"] if message["role"] == "assistant"]
+    filler: Json
+    if "reasoning_content" in complaint:
+        holders, filler = replies, {"reasoning_content": ""}
+    elif "thought_signature" in complaint:
+        holders = [message["tool_calls"][0] for message in replies if "tool_calls" in message]
+        filler = {"extra_content": _UNSIGNED}
+    else:
+        return False
+    lacking = [holder for holder in holders if holder.keys().isdisjoint(filler)]
+    for holder in lacking:
+        holder |= filler
+    return bool(lacking)
 
 
 def _opaque(fields: Json) -> Json | None:
@@ -84,21 +110,24 @@ def _text(content: Any, kind: str = "text") -> str:
     return content if isinstance(content, str) and kind == "text" else ""
 
 
-def read(body: Json) -> tuple[Reply, Usage]:
+def read(body: Json, request: Json) -> tuple[Reply, Usage]:
     choice = body["choices"][0]
-    message = choice["message"]
+    # A filtered reply may have its reason and no message.
+    message = (choice.get("message") or {}) if choice.get("finish_reason") else choice["message"]
     reply = Reply(text=_text(message.get("content")), opaque=_opaque(message))
     thinking = _text(message.get("reasoning_content") or message.get("reasoning"))
     thinking = thinking or _text(message.get("content"), "thinking")
     if inline := _INLINE_THINKING.match(reply.text):
         thinking, reply.text = inline[1].strip(), reply.text[inline.end() :]
+    if thinking and (message.get("content") or "") != reply.text:  # It goes back where it was.
+        reply.opaque = (reply.opaque or {}) | {"content": message["content"]}
     reply.thinking = [thinking] if thinking else []
     reply.calls = [
         read_call(call.get("id"), call["function"].get("name"), call["function"].get("arguments", ""), _opaque(call))
         for call in message.get("tool_calls") or []
     ]
     refusal = _text(message.get("refusal"))
-    reply.incomplete = f"was a refusal: {refusal}" if refusal else _INCOMPLETE.get(choice.get("finish_reason"))
+    note_ending(reply, "refusal" if refusal else choice.get("finish_reason"), refusal)
 
     used = body.get("usage") or {}
     details = used.get("prompt_tokens_details") or {}
