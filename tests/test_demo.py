@@ -40,6 +40,7 @@ def test_the_demo_shows_true_answers_and_history_for_each_role(sandbox, model):
     for expected in (
         *totals,
         "Camping",
+        "Source: ",
         "SQL: ",
         "a follow-up in the same thread",
         "auditor was granted",

@@ -19,7 +19,7 @@ from . import terminal
 app = typer.Typer()
 
 AGENT = "shop.analyst"
-QUESTIONS = ("What is the total revenue for 2023?", "What are some types of products?")
+QUESTIONS = ("What is the total revenue for 2023?", "What are some types of products?", "What is the returns policy?")
 FOLLOW_UP = "And for 2024?"
 
 

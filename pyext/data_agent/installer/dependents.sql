@@ -13,5 +13,6 @@ WITH RECURSIVE doomed (classid, objid, objsubid) AS (
 )
 SELECT DISTINCT named.type || ' ' || named.identity
 FROM doomed, pg_identify_object(classid, objid, objsubid) AS named
-WHERE named.identity !~ '(^|on |for )(data_agent(_internal)?|pg_toast)(\.|$)' AND named.type NOT IN ('rule', 'type')
+WHERE named.identity !~ '(^|on |for )(data_agent(_internal)?|pg_toast)(\.|$)' AND named.identity NOT LIKE 'data\_agent\_search%'
+  AND named.type NOT IN ('rule', 'type')
 ORDER BY 1

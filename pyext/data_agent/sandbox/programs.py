@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import subprocess
 from pathlib import Path
 
 from ..problem import Problem
@@ -34,10 +35,17 @@ def provide(name: str, specs: list[str]) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not ready.exists():
                 asyncio.run(_download(prefix, specs))
+                _compile_python(prefix)
                 ready.touch()
     finally:
         os.umask(umask)
     return prefix / "bin"
+
+
+def _compile_python(prefix: Path) -> None:
+    """The packaged bytecode is stale, and the server may not rewrite it, so each backend would compile it afresh."""
+    for library in prefix.glob("lib/python3.*/os.py"):
+        subprocess.run([prefix / "bin/python3", "-I", "-m", "compileall", "-qq", "-j0", library.parent], check=False)
 
 
 async def _download(prefix: Path, specs: list[str]) -> None:

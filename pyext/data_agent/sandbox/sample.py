@@ -1,11 +1,10 @@
 """The sandbox: one cluster with one database, which holds the product and the sample shop."""
 
-import json
 from pathlib import Path
 
+from ..files.applying import apply_files
 from ..installer.install import Report, connect, install
 from ..installer.server import Connection, value
-from ..runtime.definitions import documents
 from . import programs
 from .account import home
 from .cluster import Cluster
@@ -45,9 +44,4 @@ def stock(connection: Connection) -> None:
                 connection.execute(f"CREATE ROLE {role} LOGIN {'IN ROLE data_agent_user' * (role in SELLERS)}")
         connection.execute(f"GRANT SELECT ON data_agent.dba_ai_agent_team_history TO {AUDITOR}")
         connection.execute((SHOP / "tables.sql").read_text(encoding="utf-8"))
-        for path in sorted(SHOP.glob("*.yaml")):
-            for each in documents.read_all(path.read_text(encoding="utf-8"), path.name):
-                kind, name = each["kind"], each["name"]
-                connection.execute(f"SELECT data_agent.create_{kind}(%s, %s)", [name, json.dumps(each["spec"])])
-                for role in each.get("grants", []):
-                    connection.execute("SELECT data_agent.grant_usage(%s, %s, %s)", [kind, name, role])
+        apply_files(connection, [SHOP])

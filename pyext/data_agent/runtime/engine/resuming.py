@@ -51,7 +51,7 @@ async def load(session: Session, caller: Caller, run_id: str, said: Said, turn: 
     room = cast.largest_window * transcript.BYTES_PER_TOKEN
     run.history = await transcript.of_thread(session, stored.first_parent, room) + transcript.context_of(run.steps)
     run.undone = await receipts.undone(session, run.steps)
-    row.backend_pid, row.journal = os.getpid(), session.name
+    row.backend_pid = os.getpid()
     return run
 
 

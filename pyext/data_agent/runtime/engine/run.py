@@ -40,6 +40,8 @@ class Run:
         self.turn_row: TurnRow | None = None
         self.warnings: list[str] = []
         self.stored_bytes = 0
+        self.is_live = False
+        self.state_sent: State | None = None
         # Set while it waits on a model, the one place where cancel_run need not let a step finish.
         self.interruptible: asyncio.Timeout | None = None
         self._stop_requested = False
@@ -152,11 +154,21 @@ class Run:
                 raise connection.unavailable("the journal's connection was lost")
             raise AgentError(Code.CANCELLED, "the run was cancelled by cancel_run", "Start a new run.")
 
-    def write(self) -> asyncio.Future[None]:
+    def go_live(self) -> None:
+        """From here on this session vouches for the run, and no other can."""
+        self.row.journal = self.session.name
+        self.session.live_runs.add(self.row.run_id)
+        self.is_live = True
+
+    async def write(self) -> None:
+        if not self.is_live:  # The server may have closed an idle journal while the prompt was being built.
+            self.session = await connection.session(self.cast.caller)
+            self.go_live()
         self.row.seconds_used = self.allowance.seconds_used
         self.row.last_write = "now"
         rows, self._changed = [self.row, *self._changed], []
-        return writer.save(self.session, rows, None if self.row.state in _LIVE else self.row.run_id)
+        self.state_sent = self.row.state
+        await writer.save(self.session, rows, None if self.row.state in _LIVE else self.row.run_id)
 
     async def save(self) -> None:
         """Commits what changed. The run goes on only if that worked and nobody has stopped it."""

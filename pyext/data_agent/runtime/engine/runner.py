@@ -74,7 +74,6 @@ async def _new_run(session: Session, cast: Cast, request: Request, parent: int) 
         definition_hash=cast.blueprint.digest,
         conversation_id=params.conversation_id,
         params=jsontext.dumps(params),
-        journal=session.name,
     )
     run = Run(cast, session, row, params, said)
     run.warnings += request.warnings
@@ -92,10 +91,9 @@ async def _new_run(session: Session, cast: Cast, request: Request, parent: int) 
 
 
 async def _drive(run: Run) -> Run:
-    row, session = run.row, run.session
+    row = run.row
     if row.state == State.WAITING:
         await _claim(run)
-    session.live_runs.add(row.run_id)
     writer.cancel_handlers[row.run_id] = run.request_stop
     try:
         try:
@@ -104,7 +102,7 @@ async def _drive(run: Run) -> Run:
             await _do_tasks(run)
         except Paused:
             blueprint = run.cast.blueprint
-            await store.keep_snapshot(session, blueprint.digest, blueprint.snapshot)
+            await store.keep_snapshot(run.session, blueprint.digest, blueprint.snapshot)
             run.pause()
             await run.save()  # A cancel_run that came just before would otherwise leave it waiting.
         else:
@@ -122,7 +120,7 @@ async def _claim(run: Run) -> None:
     if run.row.run_id in run.session.live_runs:  # Twice in one batch.
         raise resuming.not_waiting(run.row.run_id)
     # Live from now on: if this wait is cancelled the session closes, and a claim that did commit reads as lost.
-    run.session.live_runs.add(run.row.run_id)
+    run.go_live()
     if not await store.claim(run.session, run.row):
         run.session.live_runs.discard(run.row.run_id)
         raise resuming.not_waiting(run.row.run_id)
@@ -144,11 +142,11 @@ async def _record_failure(run: Run, cause: BaseException) -> None:
     stopping = isinstance(cause, asyncio.CancelledError | Interrupted)
     error = entry.as_agent_error(loop.stop_reason or cause if stopping else cause)
     error.run_id = error.run_id or run.row.run_id
-    if run.row.end_date or (stopping and run.row.state == State.WAITING):
+    if run.state_sent == State.SUCCEEDED or (stopping and run.state_sent == State.WAITING):
         written = writer.save(run.session, [])  # Its last write is on its way.
     else:
         run.fail(error)
-        written = run.write()
+        written = asyncio.create_task(run.write())
     with suppress(AgentError):  # The journal has closed, so the run reads as FAILED anyway.
         try:
             await asyncio.shield(written)

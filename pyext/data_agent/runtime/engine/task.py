@@ -121,6 +121,8 @@ class TaskLoop:
         if client and not reply:
             step, reply = await self._call_model(client)
         else:
+            if not reply and not self.run.is_live:  # It may look values up, so it must show as running.
+                await self.run.save()
             reply = reply or builtin.reply(self.messages, self.tools, self.assignment.agent.sample_questions)
             step = self.run.add_step("builtin", self.row, State.RUNNING)
         if reply.calls:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import select
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -43,15 +44,18 @@ class Session:
         self._wire = connection.pgconn
         self._prepared: dict[str, bytes] = {}
         self._lock = asyncio.Lock()
+        self._last_used = time.monotonic()
 
     @property
     def is_open(self) -> bool:
         return self._wire.status == pq.ConnStatus.OK
 
     def was_dropped(self) -> bool:
-        """An idle connection has something to read only when the server has said goodbye."""
+        """Or is about to be. An idle connection has something to read only when the server has said goodbye."""
         if self._lock.locked() or self.live_runs:
             return False
+        if time.monotonic() - self._last_used > IDLE_SECONDS - 2:
+            return True
         poller = select.poll()
         poller.register(self._wire.socket, select.POLLIN)
         return bool(poller.poll(0))
@@ -87,6 +91,7 @@ class Session:
             except asyncio.CancelledError:
                 self.close()  # Its answer would reach the next statement.
                 raise
+        self._last_used = time.monotonic()
         found = result.get_value(0, 0) if result.ntuples else None
         return None if found is None else found.decode()
 
