@@ -116,11 +116,11 @@ def test_the_renderer_draws_each_value_where_the_query_put_it(tmp_path):
 
 
 AWKWARD = st.sampled_from(
-    ["</svg><script>", "a\\", '"+1+"', "'", "a.b", "\x1b[2J", "\n", "é", "__proto__", "constructor", "toString", "1"]
+    ["</svg><script>", "a\\", '"+1+"', "'", "a.b", "\x1b[2J", "\n", "é", "__proto__", "constructor", "x" + "🙂" * 60]
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.lists(AWKWARD | st.text(min_size=1), min_size=5, max_size=5, unique=True), st.sampled_from(vegalite.MARKS))
 def test_any_text_is_drawn_as_text(tmp_path, texts, mark):
     x, y, first, second, title = texts

@@ -136,6 +136,34 @@ def test_a_bare_spec_takes_a_name_and_loses_its_old_database(shop, tmp_path):
     assert stored["tool_resources"]["sales"]["verified_queries"][0]["sql"] == sql.replace("FROM OLD_DB.", "FROM ")
 
 
+def test_a_snowflake_semantic_model_is_translated_and_found_by_its_staged_name(shop, tmp_path):
+    table = {
+        "name": "orders",
+        "base_table": {"database": "OLD", "schema": "SHOP", "table": "ORDERS"},
+        "dimensions": [{"name": "size", "expr": "IFF(AMOUNT > 15, 'large', 'small')"}],
+    }
+    agent = ANALYST | {"name": "shop.sizer", "tool_resources": {"sales": {"semantic_model_file": "@OLD.SHOP.S/M.yaml"}}}
+    saved(tmp_path, "a.json", json.dumps(agent))
+    saved(tmp_path, "m.json", json.dumps({"name": "shop.m", "tables": [table]}))
+    command = ("apply", tmp_path, "-d", shop.url, "--map-database", "OLD", "--dialect", "snowflake")
+    assert cli(*command).stdout == "created   semantic model shop.m\ncreated   agent shop.sizer\n"
+    found = shop.postgres.tool("shop.sizer", "sales", sql="SELECT size FROM orders ORDER BY 1")
+    assert found["result_set"]["data"] == [["large"], ["large"], ["small"]]
+    table["dimensions"][0]["expr"] = "NO_SUCH_THING(AMOUNT)"
+    saved(tmp_path, "m.json", json.dumps({"name": "shop.m", "tables": [table]}))
+    assert "not translated: tables[0].dimensions[0].expr" in cli(*command).stderr
+
+
+def test_an_unchanged_search_service_keeps_its_index(db, tmp_path):
+    db.postgres.do("CREATE TABLE notes (id int PRIMARY KEY, body text)")
+    path = saved(tmp_path, "s.yaml", "{kind: search_service, name: s, spec: {table: notes, text_columns: [body]}}")
+    triggers = []
+    for _ in range(2):
+        apply_files(db.postgres.connection, [path])
+        triggers.append(db.postgres.column("SELECT oid FROM pg_trigger WHERE tgrelid = 'notes'::regclass ORDER BY 1"))
+    assert triggers[0] == triggers[1] != []
+
+
 def test_mapping_leaves_a_schema_that_has_the_database_s_name():
     spec = {
         "tables": [{"base_table": {"database": "SHOP", "schema": "shop", "table": "shop.t"}}],

@@ -35,7 +35,7 @@ def _show_calls(response: Json) -> None:
     for result in items(response, "tool_result"):
         value, given = result["content"][0]["json"], inputs.get(result["tool_use_id"], {})
         if result["type"] != "ask_human":
-            said = value.get("sql") or given.get("sql") or (terminal.as_json(given) if given else "done")
+            said = value.get("sql") or given.get("sql") or terminal.as_json(given or value.get("result") or "done")
             if result["status"] == "success":
                 terminal.note(f"{result['name']}: {terminal.one_line(str(said), 2000)}")
             else:

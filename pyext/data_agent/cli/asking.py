@@ -156,7 +156,8 @@ class _Chat:
 
     @property
     def _command(self) -> str:
-        return f"data-agent ask {shlex.quote(self.conversation.agent)} --thread {self.conversation.thread_id}"
+        database = " -d DSN" if self.dsn else ""  # Not the real one, which may hold a password.
+        return f"data-agent ask {shlex.quote(self.conversation.agent)}{database} --thread {self.conversation.thread_id}"
 
     def converse(self, connection: psycopg.Connection[object]) -> None:
         self.reads_lines = True

@@ -120,10 +120,14 @@ def _harmless(value: Any) -> Any:
 def _svg(spec: Json) -> str:
     import vl_convert
 
+    spec = _harmless(spec)
+    if max(terminal.as_json(spec)) > "\uffff":  # Vega would shorten a label in the middle of an emoji, and then fail.
+        spec["config"] = {part: {"labelLimit": 0, "titleLimit": 0} for part in ("axis", "legend")}
     try:
-        picture = ElementTree.fromstring(vl_convert.vegalite_to_svg(_harmless(spec), allowed_base_urls=[]))
+        picture = ElementTree.fromstring(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
     except (ValueError, ElementTree.ParseError) as error:
-        raise Problem(f"the chart could not be drawn: {error}", "Ask for another kind of chart.") from None
+        cause = terminal.one_line(str(error), 200)
+        raise Problem(f"the chart could not be drawn: {cause}", "Ask for another kind of chart.") from None
     for mark in picture.findall(".//*[@role='graphics-symbol'][@aria-label]"):
         if not len(mark):  # Browsers show a title under the pointer, with no script.
             ElementTree.SubElement(mark, f"{{{_SVG}}}title").text = mark.get("aria-label")

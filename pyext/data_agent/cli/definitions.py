@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from psycopg import IsolationLevel
 
 from ..files import applying, exporting
 from ..installer.install import connect
@@ -36,6 +37,7 @@ def apply(
 ) -> None:
     """Create or replace the definitions in files, in one transaction."""
     with connect(dsn) as connection:
+        connection.isolation_level = IsolationLevel.READ_COMMITTED  # A search index needs it.
         changes = applying.apply_files(
             connection,
             files,

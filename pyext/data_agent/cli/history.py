@@ -29,6 +29,7 @@ SELECT team_exec_id, team_schema, team_name, team_invoker, end_user, conversatio
 FROM data_agent.{audience}_ai_agent_team_history WHERE {conditions} ORDER BY start_date DESC LIMIT %(limit)s
 """
 _HEADINGS = ("run", "agent", "role", "started", "state", "time", "calls", "tokens", "cost")
+_DISPENSABLE = ("calls", "tokens", "cost", "time")  # In this order, on a narrow terminal.
 # An id starts with its time, so its end is what tells it apart.
 _SHORT_ID = 8
 # How long --follow gathers announcements before it reads their runs.
@@ -119,12 +120,15 @@ def runs(
 
 
 def _cells(row: Row) -> list[str]:
+    began = row["start_date"].astimezone()
     took = terminal.duration((row["end_date"] - row["start_date"]).total_seconds()) if row["end_date"] else ""
     cells = [
         row["team_exec_id"][-_SHORT_ID if terminal.out.is_terminal else 0 :],
         names.display(row["team_schema"], row["team_name"]),
         "/".join(filter(None, [row["team_invoker"], row["end_user"]])),
-        f"{row['start_date'].astimezone():%Y-%m-%d %H:%M:%S}",
+        f"{began:%H:%M:%S}"
+        if terminal.out.is_terminal and began.date() == date.today()
+        else f"{began:%Y-%m-%d %H:%M:%S}",
         " ".join(filter(None, [row["state"].removesuffix("_FOR_HUMAN"), row["error_code"]])),
         took,
         f"{row['model_calls']}+{row['tool_calls']}",
@@ -137,6 +141,9 @@ def _cells(row: Row) -> list[str]:
 def _print_table(rows: list[Row]) -> None:
     cells = [_cells(row) for row in rows]
     kept = [place for place in range(len(_HEADINGS)) if any(line[place] for line in cells)]
+    for heading in _DISPENSABLE:
+        if not terminal.fits([[line[place] for place in kept] for line in (_HEADINGS, *cells)]):
+            kept = [place for place in kept if _HEADINGS[place] != heading]
     numbers = [shown for shown, place in enumerate(kept) if place >= _HEADINGS.index("time")]
     terminal.table([_HEADINGS[place] for place in kept], ([line[place] for place in kept] for line in cells), numbers)
 

@@ -1,5 +1,6 @@
 """The data-agent command."""
 
+import io
 import sys
 
 import typer
@@ -18,6 +19,8 @@ app.add_typer(sandbox.app, name="sandbox")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An answer may hold what the locale cannot.
     try:
         app()
     except failures.EXPECTED as error:

@@ -8,6 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -65,9 +66,9 @@ def warn(value: object) -> None:
 
 
 def write(text: str) -> None:
-    """For what programs read: no wrapping and no styles."""
-    sys.stdout.write(harmless(text))
-    sys.stdout.flush()
+    """For what programs read: UTF-8, with no wrapping and no styles."""
+    sys.stdout.buffer.write(harmless(text).encode())
+    sys.stdout.buffer.flush()
 
 
 def write_json(text: str) -> None:
@@ -89,6 +90,11 @@ def print_json(value: object, indent: int | None = 2) -> None:
 def wide() -> Console:
     """Standard output, where in a pipe no line is folded."""
     return out if out.is_terminal else Console(width=_UNLIMITED)
+
+
+def fits(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether `table` can print these with no cell folded."""
+    return sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2 <= wide().width
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> None:

@@ -140,21 +140,29 @@ def _compact(spec: dict[str, Any]) -> str:
     return json.dumps(spec, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace").decode()
 
 
-def _apply(connection: Connection, entry: Entry) -> Change:
-    before = _describe(connection, entry)
-    action = "created" if not before else "unchanged" if before.get("spec") == entry.spec else "replaced"
-    change = Change(entry.kind, entry.name, action)
+def _store(connection: Connection, entry: Entry) -> list[str]:
+    """Returns the server's notices."""
+    notices: list[str] = []
 
     def keep(notice: psycopg.errors.Diagnostic) -> None:
-        change.notices.append(notice.message_primary or "")
+        notices.append(notice.message_primary or "")
 
-    # An unchanged spec is stored again too, which checks it against today's tables and functions.
     connection.add_notice_handler(keep)
     try:
         create = f"SELECT data_agent.create_{entry.kind}(%s, %s, replace => true)"
         connection.execute(create, [entry.name, _compact(entry.spec)])
     finally:
         connection.remove_notice_handler(keep)
+    return notices
+
+
+def _apply(connection: Connection, entry: Entry) -> Change:
+    before = _describe(connection, entry)
+    action = "created" if not before else "unchanged" if before.get("spec") == entry.spec else "replaced"
+    change = Change(entry.kind, entry.name, action)
+    # Storing an unchanged spec again checks it against today's tables. A search service would lose its embeddings.
+    if (action, entry.kind) != ("unchanged", "search_service"):
+        change.notices = _store(connection, entry)
     if entry.enabled not in (None, before["enabled"] if before else True):
         connection.execute("SELECT data_agent.set_enabled(%s, %s, %s)", [entry.kind, entry.name, entry.enabled])
         change.enabled = entry.enabled
