@@ -7,7 +7,7 @@ READY := .venv/ready
 PYTEST := $(BIN)/pytest -q --postgres=$(POSTGRES)
 COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test lint conformance soak live matrix lock bench bench-search
+.PHONY: demo test lint conformance soak live matrix lock bench bench-search generated wheel package
 
 demo: $(READY)
 	$(BIN)/data-agent demo
@@ -38,6 +38,17 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python tests/support/lint_sql.py
+
+generated: $(READY)
+	REGENERATE=1 $(PYTEST) tests/test_docs.py tests/test_privileges.py -k 'reference or matrix'
+
+wheel: $(READY)
+	rm -rf dist
+	$(BIN)/uv build -q --wheel
+
+package: wheel
+	tests/support/check_package.sh $(CURDIR)/dist/*.whl
+	tests/support/check_package.sh git+file://$(CURDIR)
 
 lock: $(READY)
 	$(COMPILE) --group backend -o pyext/data_agent/installer/backend.txt

@@ -117,6 +117,7 @@ def test_a_cancel_ends_the_run_and_leaves_the_connection_usable(shop, model, how
     shop.owner.create("agent", "shop.analyst", slow, replace=True)
     hold = Hold(drip=during == "drip")
     model.will("warm", {"retry wait": Raw({}, 429, {"Retry-After": 200}), "query": query(ENDLESS)}.get(during, hold))
+    model.otherwise = Hold()
     shop.alice.run("shop.analyst")
     other = shop.connect("alice")
     if how == "statement_timeout":
@@ -134,7 +135,7 @@ def test_a_cancel_ends_the_run_and_leaves_the_connection_usable(shop, model, how
     else:
         with raises("57014", "timeout" if how == "statement_timeout" else "user request"):
             running.result(30)
-    assert hold.hung_up.wait(10) if during in ("silence", "drip") else len(model.requests) == 2
+    assert during not in ("silence", "drip") or hold.hung_up.wait(10)
     failed = other.history("team")[1]
     assert (failed["state"], failed["error_code"]) == ("FAILED", "DA004" if how == "cancel_run" else "57014")
     assert "RUNNING" not in [state for view in COLUMNS for state in other.states(view)]

@@ -142,7 +142,7 @@ def test_install_refuses_with_a_remedy(new_database, monkeypatch):
 def test_a_dry_run_lists_roles_grants_and_files_and_changes_nothing(new_database):
     db = new_database(installed=False)
     listed = cli("install", "-d", db.url, "--dry-run").stdout
-    for expected in ("data_agent_journal_", "001_definitions.sql", "/data_agent/runtime-"):
+    for expected in ("data_agent_journal_", "001_definitions.sql", "/data_agent/database-"):
         assert expected in listed
     assert "PUBLIC: SELECT on data_agent.user_ai_agent_team_history" in listed
     assert db.postgres.rows("SELECT to_regnamespace('data_agent'), (SELECT count(*) FROM pg_extension)") == [(None, 1)]

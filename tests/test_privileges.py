@@ -1,4 +1,4 @@
-"""Who can do what. privileges.txt is the committed matrix: UPDATE_MATRIX=1 rewrites it, for review."""
+"""Who can do what. privileges.txt is the committed matrix: `make generated` rewrites it, for review."""
 
 import json
 import os
@@ -97,7 +97,7 @@ def test_the_matrix_is_as_committed(new_database, model, default_privileges):
     db.postgres.do("ALTER DEFAULT PRIVILEGES REVOKE ALL ON SCHEMAS FROM stranger, bob, PUBLIC")
     model.otherwise = "fine"
     found = matrix(open_shop(db, model))
-    if os.environ.get("UPDATE_MATRIX") and not default_privileges:
+    if os.environ.get("REGENERATE") and not default_privileges:
         MATRIX.write_text(found)
     assert found == MATRIX.read_text()
 

@@ -3,9 +3,9 @@ CREATE OR REPLACE FUNCTION data_agent_internal.python(
   entry text, schemas text[], arguments text[], OUT results text[], OUT problem text[]
 ) LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 if GD.get("data_agent.folder") != "{{runtime}}":
-    import runpy
+    import runpy, sys
     try:
-        boot = runpy.run_path("data_agent/{{runtime}}/data_agent/runtime/backend/boot.py")
+        boot = runpy.run_path(f"data_agent/{{runtime}}-{sys.version_info.minor}/data_agent/runtime/backend/boot.py")
         boot["load"](GD, "{{runtime}}", "{{wheels}}")
     except (OSError, ImportError) as error:
         return None, ["55000", f"the data_agent runtime cannot be loaded: {error}",

@@ -44,7 +44,9 @@ CREATE INDEX ON data_agent_internal.runs (start_date);
 CREATE INDEX ON data_agent_internal.runs (invoker, end_user);
 CREATE INDEX ON data_agent_internal.runs (owner);
 CREATE INDEX ON data_agent_internal.runs (conversation_id);
-CREATE INDEX waiting_runs ON data_agent_internal.runs (invoker, start_date) WHERE state = 'WAITING_FOR_HUMAN';
+-- Under row security the planner may not read the statistics of an enum. The test of end_date tells it that these are few.
+CREATE INDEX waiting_runs ON data_agent_internal.runs (invoker, start_date)
+WHERE state = 'WAITING_FOR_HUMAN' AND end_date IS NULL;
 
 CREATE TABLE data_agent_internal.tasks (
   run_id text COLLATE "C",

@@ -19,10 +19,13 @@ from ..problem import Problem
 PACKAGE = Path(__file__).parent.parent
 LOCK = Path(__file__).with_name("backend.txt")
 NEWEST_MANYLINUX = (2, 28)
+# Folder names are this terse because pg_basebackup fails on a path of more than 99 bytes.
+HASH_DIGITS = 7
+_UNUSED = {"bin", "tests", "benchmarks", "sboms"}
 
 
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+def _files(root: Path) -> list[Path]:
+    return sorted(path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
 
 
 def _runtime_files() -> list[Path]:
@@ -42,18 +45,23 @@ def runtime_name() -> str:
     digest = hashlib.sha256(LOCK.read_bytes())
     for path in [*_runtime_files(), *_files(PACKAGE / "sql")]:
         digest.update(f"{path.relative_to(PACKAGE).as_posix()}\0{path.stat().st_size}\0".encode() + path.read_bytes())
-    return f"runtime-{digest.hexdigest()[:16]}"
+    return f"r{digest.hexdigest()[:HASH_DIGITS]}"
 
 
 def wheels_name() -> str:
-    return f"wheels-{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:16]}"
+    return f"w{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:HASH_DIGITS]}"
+
+
+def folder(name: str, server: dict[str, Any]) -> str:
+    """Each Python has its own, with its own bytecode."""
+    return f"{name}-{server['python'][1]}"
 
 
 def runtime() -> bytes:
     return _zipped(_runtime_files(), PACKAGE.parent)
 
 
-def _download_command(python: str, machine: str, folder: Path) -> str:
+def _download_command(python: str, machine: str, destination: Path) -> str:
     """With plain pins, since pip would apply the lock's markers to its own Python. `install` checks the hashes."""
     pins = [Requirement(line.rstrip(" \\")) for line in LOCK.read_text(encoding="utf-8").splitlines() if "==" in line]
     server = {"python_full_version": f"{python}.0", "sys_platform": "linux", "implementation_name": "cpython"}
@@ -63,7 +71,7 @@ def _download_command(python: str, machine: str, folder: Path) -> str:
                 "pip",
                 "download",
                 "--dest",
-                str(folder),
+                str(destination),
                 "--no-deps",
                 "--only-binary=:all:",
                 f"--python-version={python}",
@@ -97,4 +105,5 @@ def wheels(server: dict[str, Any], source: Path | None) -> bytes:
                 "Check this machine's access to its package index. Or pass --wheels with a folder filled by:\n  "
                 + _download_command(python, server["machine"], source or Path("wheels")),
             )
-        return _zipped(_files(Path(target)), Path(target))
+        needed = [path for path in _files(Path(target)) if not _UNUSED & set(path.relative_to(target).parts)]
+        return _zipped(needed, Path(target))

@@ -50,11 +50,11 @@ def _journal(connection: Connection, step: str, *arguments: object) -> Any:
 
 def _stage_files(connection: Connection, report: Report, wheels: Path | None) -> None:
     facts = server.python_of(connection)
-    for folder, what, pack in (
-        (f"{bundles.wheels_name()}-{facts['tag']}", "libraries", partial(bundles.wheels, facts, wheels)),
+    for name, what, pack in (
+        (bundles.wheels_name(), "libraries", partial(bundles.wheels, facts, wheels)),
         (bundles.runtime_name(), "runtime", bundles.runtime),
     ):
-        if folder not in facts["folders"]:
+        if (folder := bundles.folder(name, facts)) not in facts["folders"]:
             report(f"Sending the {what} for Python {'.'.join(map(str, facts['python']))}")
             server.call(connection, "unpack", folder, base64.b64encode(pack()).decode())
 

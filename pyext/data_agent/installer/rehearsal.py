@@ -24,7 +24,8 @@ def plan(connection: Connection) -> dict[str, list[str]]:
             listed = connection.execute(Path(__file__).with_name("privileges.sql").read_text(encoding="utf-8"))
             grants = [grant for (grant,) in listed]
         facts = server.python_of(connection)
-    folders = (f"{bundles.wheels_name()}-{facts['tag']}", bundles.runtime_name(), f"database-{journal}")
+    folders = [bundles.folder(name, facts) for name in (bundles.wheels_name(), bundles.runtime_name())]
+    folders.append(f"database-{journal}")
     return {
         "Roles": [role + " (exists)" * (role in existing) for role in sorted(roles)],
         "Migrations": migrations,

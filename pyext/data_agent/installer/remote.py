@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path("data_agent")  # A backend's working directory is the data directory.
+LONGEST_PATH = 99
 
 
 def describe() -> dict[str, Any]:
     return {
         "python": list(sys.version_info[:2]),
-        "tag": sys.implementation.cache_tag,
         "machine": platform.machine(),
         "libc": list(platform.libc_ver()) if hasattr(os, "RTLD_DEEPBIND") and sys.platform == "linux" else ["", ""],
         "root": str(ROOT.absolute()),
@@ -30,12 +30,14 @@ def describe() -> dict[str, Any]:
 def unpack(folder: str, archive: str) -> None:
     """The folder appears whole or not at all, however many installs race for it."""
     ROOT.mkdir(mode=0o700, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix="staging-", dir=ROOT))
+    staging = Path(tempfile.mkdtemp(prefix="pgsql_tmp", dir=ROOT))  # Base backups skip that prefix.
     try:
         with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as files:
             files.extractall(staging)
         compileall.compile_dir(staging, quiet=2)
         for path in staging.rglob("*"):
+            if len(bytes(ROOT / folder / path.relative_to(staging))) + path.is_dir() > LONGEST_PATH:
+                raise ValueError(f"the path of {path.name} is so long that it would break pg_basebackup")
             descriptor = os.open(path, os.O_RDONLY)
             os.fsync(descriptor)
             os.close(descriptor)
@@ -50,7 +52,8 @@ def unpack(folder: str, archive: str) -> None:
 def journal(shared: dict[str, Any], runtime: str, wheels: str, step: str, arguments: list[Any]) -> Any:
     """One step of runtime/journal/setup.py."""
     if shared.get("data_agent.folder") != runtime:
-        runpy.run_path(str(ROOT / runtime / "data_agent/runtime/backend/boot.py"))["load"](shared, runtime, wheels)
+        boot = ROOT / f"{runtime}-{sys.version_info.minor}" / "data_agent/runtime/backend/boot.py"
+        runpy.run_path(str(boot))["load"](shared, runtime, wheels)
     from data_agent.runtime.journal import setup
 
     return getattr(setup, step)(*arguments)

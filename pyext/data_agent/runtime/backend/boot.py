@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 # pglast exports the server's own symbol names (palloc, raw_parser), and the other two bundle their own OpenSSL.
@@ -11,17 +12,22 @@ from typing import Any
 NATIVE = ("pglast.parser", "pycurl", "psycopg", "msgspec")
 
 
+def _folder(name: str) -> Path:
+    # A backend's working directory is the data directory.
+    return Path("data_agent", f"{name}-{sys.version_info.minor}").absolute()
+
+
 def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
-    root = Path("data_agent").absolute()  # A backend's working directory is the data directory.
-    libraries = root / f"{wheels}-{sys.implementation.cache_tag}"
+    libraries = _folder(wheels)
     if not libraries.is_dir():
-        raise FileNotFoundError(f"it has no libraries for Python {sys.version.split()[0]}")
+        raise FileNotFoundError(f"{libraries} is missing")
     if shared.setdefault("data_agent.wheels", wheels) != wheels:
         raise ImportError("this connection holds the libraries of an earlier installation")
     if previous := shared.pop("data_agent.folder", None):
-        _unload(str(root / previous))
-    sys.path[:0] = [folder for folder in (str(root / runtime), str(libraries)) if folder not in sys.path]
-    importlib.invalidate_caches()
+        _unload(str(_folder(previous)))
+    sys.path[:0] = [folder for folder in (str(_folder(runtime)), str(libraries)) if folder not in sys.path]
+    sys.path_importer_cache.clear()  # importlib.invalidate_caches would import importlib.metadata.
+    _skip_unused(libraries)
 
     flags = sys.getdlopenflags()
     sys.setdlopenflags(flags | os.RTLD_DEEPBIND)
@@ -35,6 +41,17 @@ def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
     shared["data_agent.gateway"] = importlib.import_module("data_agent.runtime.backend.gateway").serve
     shared["data_agent.call"] = importlib.import_module("data_agent.runtime.entry").call
     shared["data_agent.folder"] = runtime
+
+
+def _skip_unused(libraries: Path) -> None:
+    """Stands in for modules that would cost each backend 4 MB and a fifth of its first run."""
+    for name in ("pglast.ast", "pglast.enums"):  # Only parse_sql needs these, and we use parse_sql_json.
+        sys.modules.setdefault(name, ModuleType(name))
+    # psycopg would load importlib.metadata, email and zipfile to learn its own version.
+    for package in ("psycopg", "psycopg_binary"):
+        (found,) = libraries.glob(f"{package}-*.dist-info")
+        module = sys.modules.setdefault(f"{package}.version", ModuleType(f"{package}.version"))
+        vars(module)["__version__"] = found.stem.partition("-")[2]
 
 
 def _unload(folder: str) -> None:

@@ -12,7 +12,8 @@ from .connection import Session
 _LIMITS = """
 SELECT id, end_user <> '' AS per_end_user, tokens, cost FROM data_agent_internal.daily_limits
 WHERE role = $1::oid AND end_user IN ('', coalesce((
-  SELECT end_user FROM data_agent_internal.daily_limits WHERE role = $1::oid AND end_user = nullif($2, '')), '*'))
+  SELECT end_user FROM data_agent_internal.daily_limits WHERE role = $1::oid AND end_user = (SELECT nullif($2, ''))
+), '*'))
 """
 
 

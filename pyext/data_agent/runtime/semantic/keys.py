@@ -4,12 +4,9 @@ from msgspec import Struct
 
 from .. import names
 from ..backend import spi
-from ..errors import AgentError, excerpt
+from ..errors import AgentError, Code, excerpt
 from ..jsontext import Json
 from ..tools.sql import results
-
-# PostgreSQL's cardinality_violation, which is also what a false key is.
-REPEATED = "21000"
 
 
 class Claim(Struct, frozen=True):
@@ -33,7 +30,7 @@ class FalseKey(AgentError):
         self.table = claim.table
         key = ", ".join(map(names.display, claim.key))
         super().__init__(
-            REPEATED,
+            Code.FALSE_KEY,
             f"the key ({key}) of {names.display(claim.table)} is not unique: several rows have "
             f"({excerpt(', '.join(values), 80)}), so rows would be counted more than once",
             "Correct the rows or the key, or make the base table a view with one row for each key.",
@@ -52,7 +49,7 @@ def read(sql: str, counterexamples: dict[Claim, str], most_rows: int) -> Json:
         with spi.subtransaction(keep=False):
             return results.read(f"SELECT * FROM ({sql}\n) AS answer WHERE {' AND '.join(wires)}", most_rows)
     except AgentError as error:
-        if error.code == REPEATED:
+        if error.code == Code.FALSE_KEY:
             for claim, each in counterexamples.items():
                 if rows := results.read(each, 1)["result_set"]["data"]:
                     raise FalseKey(claim, rows[0]) from None
