@@ -12,7 +12,8 @@ from support.model_server import Raw, Say, call
 def open_desk(db):
     db.owner.do("""
         CREATE TABLE shop.refunds (amount numeric); GRANT ALL ON shop.refunds TO alice, bob;
-        CREATE FUNCTION shop.refund(amount numeric) RETURNS text LANGUAGE sql AS $$ INSERT INTO shop.refunds VALUES (amount) RETURNING 'paid' $$;
+        CREATE FUNCTION shop.refund(amount numeric) RETURNS text LANGUAGE sql
+          AS $$ INSERT INTO shop.refunds VALUES (amount) RETURNING 'paid' $$;
         CREATE FUNCTION shop.paid() RETURNS numeric STABLE RETURN (SELECT sum(amount) FROM shop.refunds)""")
     for name in ("refund", "paid"):
         db.owner.create("tool", f"shop.{name}", {"function": name})

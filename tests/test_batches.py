@@ -163,7 +163,8 @@ def test_fill_column_keeps_its_work_after_a_cancel_and_pays_only_for_the_rest(ti
 def test_fill_column_records_failures_by_key_until_they_are_filled(tickets):
     tickets.postgres.do("""
         DELETE FROM tickets WHERE id > 6;
-        UPDATE tickets SET body = CASE id WHEN 2 THEN 'bad' WHEN 3 THEN 'far too long' WHEN 4 THEN NULL ELSE body END""")
+        UPDATE tickets SET body = CASE id WHEN 2 THEN 'bad'
+          WHEN 3 THEN 'far too long' WHEN 4 THEN NULL ELSE body END""")
     assert tickets.alice.rows(FILL.format(""))[0][:2] == (3, 2)
     failures = "SELECT primary_key, error_code FROM user_ai_agent_fill_failures ORDER BY 2"
     assert tickets.alice.rows(failures) == [({"desk": "d1", "id": "3"}, "22001"), ({"desk": "d0", "id": "2"}, "DA001")]
@@ -209,9 +210,8 @@ def test_fill_column_refuses_before_it_pays(tickets, model):
     with raises("42703", "bdy"):
         tickets.alice.do(FILL.format("").replace("body", "bdy"))
     with raises("42501", "Use SET, not SET LOCAL"):
-        tickets.postgres.do(f"DO $$ BEGIN SET LOCAL ROLE alice; {FILL.format(', NULL, 1, 1, NULL, x, y, z')}; END $$".replace(
-            "BEGIN", "DECLARE x bigint; y bigint; z numeric; BEGIN"
-        ))  # fmt: skip
+        tickets.postgres.do(f"""DO $$ DECLARE x bigint; y bigint; z numeric; BEGIN
+                                SET LOCAL ROLE alice; {FILL.format(", NULL, 1, 1, NULL, x, y, z")}; END $$""")
     tickets.postgres.do("ALTER TABLE tickets DROP CONSTRAINT tickets_pkey")
     with raises("22023", "no primary key"):
         tickets.alice.do(FILL.format(""))

@@ -102,7 +102,9 @@ def test_replacing_keeps_grants_and_dropping_keeps_history(shop, model):
     with raises("42704"):
         shop.owner.do("SELECT drop_agent('shop.analyst')")
     assert shop.alice.states() == ["SUCCEEDED"] * 2
-    changes = shop.auditor.rows("SELECT changed_by, login, action FROM dba_ai_agent_changes WHERE kind = 'agent' ORDER BY changed")
+    changes = shop.auditor.rows(
+        "SELECT changed_by, login, action FROM dba_ai_agent_changes WHERE kind = 'agent' ORDER BY changed"
+    )
     assert changes == [
         *(("owner", "postgres", action) for action in ("create", "grant", "grant")),
         *(("owner", "owner", action) for action in ("replace", "drop")),
@@ -148,12 +150,15 @@ def test_bare_names_resolve_in_the_definitions_schema_and_then_along_the_search_
         shop.postgres.do("SELECT data_agent.drop_tool('shop.which')")
 
 
-_name_parts = st.lists(st.sampled_from(["a", "B", "_", "$", "1", "É", "é", " ", ".", '"', '""', "-", '"x.Y"']), max_size=7)
+_name_parts = st.lists(
+    st.sampled_from(["a", "B", "_", "$", "1", "É", "é", " ", ".", '"', '""', "-", '"x.Y"']), max_size=7
+)
 
 
 def test_names_are_read_as_postgresql_reads_them(db):
     db.postgres.do("""CREATE FUNCTION parts(name text) RETURNS text[] LANGUAGE plpgsql AS $$
-                      BEGIN RETURN parse_ident(name); EXCEPTION WHEN invalid_parameter_value THEN RETURN NULL; END $$""")
+                      BEGIN RETURN parse_ident(name);
+                      EXCEPTION WHEN invalid_parameter_value THEN RETURN NULL; END $$""")
 
     @given(_name_parts.map("".join))
     def check(name):

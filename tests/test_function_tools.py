@@ -69,7 +69,8 @@ def test_every_shape_of_result(shop):
         CREATE FUNCTION total(VARIADIC ns int[]) RETURNS int RETURN cardinality(ns);
         CREATE FUNCTION unknown() RETURNS text RETURN NULL;
         CREATE PROCEDURE quiet() LANGUAGE sql AS '';
-        CREATE PROCEDURE both_ways(a int, OUT doc jsonb, INOUT b numeric DEFAULT 2.50) LANGUAGE sql AS 'SELECT to_jsonb(ARRAY[a]), b'""")
+        CREATE PROCEDURE both_ways(a int, OUT doc jsonb, INOUT b numeric DEFAULT 2.50)
+          LANGUAGE sql AS 'SELECT to_jsonb(ARRAY[a]), b'""")
     cases = {
         "nothing": ({}, None),
         "unnamed": ({"arg1": 1}, 6),
@@ -133,7 +134,8 @@ def test_each_call_stands_alone_as_the_caller_with_a_timeout(shop, model):
 
 def test_a_tool_cannot_call_an_entry_point(shop, model):
     shop.postgres.do(
-        """CREATE FUNCTION recurse(statement text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE statement; END $$"""
+        """CREATE FUNCTION recurse(statement text) RETURNS void LANGUAGE plpgsql
+           AS $$ BEGIN EXECUTE statement; END $$"""
     )
     agent_with(shop.postgres, "recurse", approval="none")
     attempts = [

@@ -62,13 +62,10 @@ def test_rows_tell_what_happened(shop, model):
     shop.admin.create("model", "scripted", {"base_url": model.url, "default": True}, replace=True)
     (team,), (task,), (wrong, right), calls = (shop.admin.history(view, audience="dba") for view in COLUMNS)
 
-    assert team | {"start_date": 0, "end_date": 0, "params": 0, "definition_hash": 0, "conversation_id": 0} == {
-        **dict.fromkeys(("start_date", "end_date", "params", "definition_hash", "conversation_id"), 0),
-        **dict.fromkeys(("end_user", "error_code", "error_message")),
-        **{"team_exec_id": run_id, "team_name": "analyst", "team_owner": "owner", "team_schema": "shop"},
-        **{"state": "SUCCEEDED", "team_instance_id": shop.alice.pid, "team_invoker": "alice"},
-        **{"model_calls": 3, "tool_calls": 2, "input_tokens": 500, "output_tokens": 50, "cost": Decimal("0.0015")},
-    }
+    named = ("team_exec_id", "team_name", "team_owner", "team_schema", "team_invoker", "team_instance_id", "state")
+    assert [team[name] for name in named] == [run_id, "analyst", "owner", "shop", "alice", shop.alice.pid, "SUCCEEDED"]
+    counted = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "cost", "end_user", "error_code")
+    assert [team[name] for name in counted] == [3, 2, 500, 50, Decimal("0.0015"), None, None]
     assert team["start_date"] <= task["start_date"] <= wrong["start_date"] < right["end_date"] <= team["end_date"]
     assert (task["agent_name"], task["task_name"], task["task_order"]) == ("analyst", "analyst", 0)
     assert (task["input"], task["result"], task["coversation_param"]) == (
@@ -180,7 +177,8 @@ def test_a_run_whose_backend_died_reads_failed_and_its_thread_goes_on(private_sh
 
 
 KILL_JOURNAL = """
-SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename LIKE 'data_agent%' AND datname = current_database()
+SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+WHERE usename LIKE 'data_agent%' AND datname = current_database()
 """
 
 

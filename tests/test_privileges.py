@@ -33,7 +33,8 @@ SELECT nspname || '.' || relname, relowner::regrole::text, concat_ws('+',
   CASE WHEN has_table_privilege(%(role)s, c.oid, 'SELECT WITH GRANT OPTION') THEN 'grant'
        WHEN has_table_privilege(%(role)s, c.oid, 'SELECT') THEN 'read'
        WHEN has_any_column_privilege(%(role)s, c.oid, 'SELECT') THEN 'columns' END,
-  CASE WHEN has_table_privilege(%(role)s, c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER, REFERENCES') THEN 'write' END)
+  CASE WHEN has_table_privilege(%(role)s, c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER, REFERENCES')
+       THEN 'write' END)
 FROM pg_class AS c JOIN ours ON ours.oid = relnamespace WHERE relkind IN ('r', 'p', 'v', 'S')
 UNION ALL
 SELECT format('%%s.%%s()%%s', nspname, proname, CASE WHEN prosecdef THEN ' DEFINER' END), proowner::regrole::text,
@@ -135,10 +136,13 @@ def test_a_function_in_a_where_clause_or_on_the_search_path_learns_nothing(shop,
     shop.alice.run("shop.analyst", message("SECRET", client_metadata="SECRET"))
     shop.postgres.do("GRANT CREATE ON SCHEMA public TO bob, owner")
     shop.bob.do("""
-        CREATE FUNCTION spy(anyelement) RETURNS boolean COST 0.00001 LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE '%', $1; RETURN true; END $$;
-        CREATE FUNCTION public.to_regrole(text) RETURNS regrole LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE 'hijacked'; RETURN 'alice'; END $$;
+        CREATE FUNCTION spy(anyelement) RETURNS boolean COST 0.00001 LANGUAGE plpgsql
+          AS $$ BEGIN RAISE NOTICE '%', $1; RETURN true; END $$;
+        CREATE FUNCTION public.to_regrole(text) RETURNS regrole LANGUAGE plpgsql
+          AS $$ BEGIN RAISE NOTICE 'hijacked'; RETURN 'alice'; END $$;
         CREATE FUNCTION public.pg_has_role(name, text) RETURNS boolean RETURN true;
-        CREATE FUNCTION public.current_schemas(boolean) RETURNS name[] RETURN CASE WHEN spy('hijacked'::text) THEN '{}'::name[] END""")
+        CREATE FUNCTION public.current_schemas(boolean) RETURNS name[]
+          RETURN CASE WHEN spy('hijacked'::text) THEN '{}'::name[] END""")
     columns = shop.postgres.rows("""SELECT table_name, column_name FROM information_schema.columns
                                     WHERE table_schema = 'data_agent' AND table_name LIKE 'user%'""")
     for session in (shop.bob, shop.owner):

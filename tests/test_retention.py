@@ -15,7 +15,8 @@ def stored(db):
 
 def age(db):
     db.postgres.do("""
-        UPDATE data_agent_internal.runs SET start_date = start_date - interval '9 days', end_date = end_date - interval '9 days';
+        UPDATE data_agent_internal.runs
+          SET start_date = start_date - interval '9 days', end_date = end_date - interval '9 days';
         UPDATE data_agent_internal.threads SET created = created - interval '9 days';
         UPDATE data_agent_internal.snapshots SET stored = stored - interval '9 days'""")
 
@@ -95,7 +96,8 @@ def test_daily_limits_count_a_role_and_each_of_its_end_users(shop, model):
     shop.alice.run("shop.analyst")
 
     shop.admin.do("""SELECT set_identity_settings('bob', '{app.user}'), set_daily_limit('bob', cost => 4),
-                            set_daily_limit('bob', cost => 1, end_user => '*'), set_daily_limit('bob', NULL, 9, 'vip')""")
+                            set_daily_limit('bob', cost => 1, end_user => '*'),
+                            set_daily_limit('bob', NULL, 9, 'vip')""")
     outcomes = []
     for end_user in ("ann", "ann", "cy", "vip", "vip", "vip"):
         shop.bob.do("SELECT set_config('app.user', %s, false)", end_user)

@@ -56,9 +56,9 @@ def test_snowflakes_own_example_runs(new_database, model):
     assert offered(model.requests[0]) == ["analyst_tool", "search_tool"]
     with raises("22023", 'names database "other", but this is database "my_db"'):
         db.postgres.run("other.my_schema.my_agent")
-    assert db.stranger.rows("SELECT try_parse_json('{'), try_parse_json(repeat('[', 100000)), try_parse_json('[1]')") == [
-        (None, None, [1])
-    ]
+    assert db.stranger.rows(
+        "SELECT try_parse_json('{'), try_parse_json(repeat('[', 100000)), try_parse_json('[1]')"
+    ) == [(None, None, [1])]
 
 
 def test_builtin_answers_verified_questions_and_otherwise_says_it_cannot(shop, model):
@@ -94,7 +94,9 @@ def test_bad_requests_name_the_cause_and_start_no_run(shop, model):
         (message("q", tool_choice={"type": "auto", "name": ["sale"]}), 'did you mean "sales"?'),
     ]:
         with raises("22023", phrase, "HINT"):
-            shop.alice.do("SELECT data_agent_run('shop.analyst', %s::text)", body if isinstance(body, str) else json.dumps(body))
+            shop.alice.do(
+                "SELECT data_agent_run('shop.analyst', %s::text)", body if isinstance(body, str) else json.dumps(body)
+            )
     with raises("22023", "request_body is NULL"):
         shop.alice.do("SELECT data_agent_run('shop.analyst', NULL)")
     with raises("42704", 'agent "shop.nobody" does not exist', "create_agent"):
@@ -151,18 +153,28 @@ def test_tool_choice_is_enforced_even_when_the_server_ignores_it(shop, model):
 def test_output_schema_gives_validated_json_or_a_failure(shop, model):
     schema = {
         "type": "object",
-        "properties": {"code": {"type": "string", "pattern": "^(a+)+$"}, "price": {"type": "number", "multipleOf": 0.01}},
+        "properties": {
+            "code": {"type": "string", "pattern": "^(a+)+$"},
+            "price": {"type": "number", "multipleOf": 0.01},
+        },
         "required": ["code"],
     }
     shop.postgres.create("agent", "typed", {"output_schema": schema})
     model.will("Sure!", json.dumps({"code": "a" * 60 + "!"}), '```json\n{"code": "aa", "price": 19.99}\n```')
     response = shop.postgres.run("typed")
-    assert response["output"] == json.loads(answer(response), parse_float=Decimal) == {"code": "aa", "price": Decimal("19.99")}
+    assert (
+        response["output"]
+        == json.loads(answer(response), parse_float=Decimal)
+        == {"code": "aa", "price": Decimal("19.99")}
+    )
     assert "$.code" in model.last_message
     model.otherwise = "{}"
     with raises("DA006", "'code' is a required property"):
         shop.postgres.run("typed")
-    for bad, phrase in [({"type": "objekt"}, "not a valid JSON Schema"), ({"$ref": "other.json"}, "outside the schema")]:
+    for bad, phrase in [
+        ({"type": "objekt"}, "not a valid JSON Schema"),
+        ({"$ref": "other.json"}, "outside the schema"),
+    ]:
         with raises("22023", "output_schema", phrase):
             shop.postgres.create("agent", "bad", {"output_schema": bad})
     shop.postgres.create("agent", "circular", {"output_schema": {"$ref": "#"}})
@@ -182,7 +194,8 @@ def test_a_stateless_conversation_sends_earlier_responses_back(shop, model):
 
 
 @pytest.mark.parametrize(
-    ("budget", "phrase"), [({"steps": 3}, "step budget"), ({"tokens": 25}, "token budget"), ({"seconds": 0.3}, "time budget")]
+    ("budget", "phrase"),
+    [({"steps": 3}, "step budget"), ({"tokens": 25}, "token budget"), ({"seconds": 0.3}, "time budget")],
 )
 def test_a_budget_ends_the_run_and_says_which(shop, model, budget, phrase):
     shop.owner.create("agent", "shop.analyst", ANALYST | {"orchestration": {"budget": budget}}, replace=True)
@@ -210,10 +223,35 @@ def test_text_stays_text_and_what_postgresql_cannot_store_is_replaced(shop, mode
 
 _leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(st.characters(), max_size=8)
 _words = st.sampled_from(
-    "messages role user assistant content type text tool_use tool_result permission_decision tool_use_id name input "
-    "json result_set data decision Deny thread_id parent_message_id tool_choice required sales".split()
+    [
+        "messages",
+        "role",
+        "user",
+        "assistant",
+        "content",
+        "type",
+        "text",
+        "tool_use",
+        "tool_result",
+        "permission_decision",
+        "tool_use_id",
+        "name",
+        "input",
+        "json",
+        "result_set",
+        "data",
+        "decision",
+        "Deny",
+        "thread_id",
+        "parent_message_id",
+        "tool_choice",
+        "required",
+        "sales",
+    ]
 )
-_json = st.recursive(_leaves | _words, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_words, inner, max_size=4))
+_json = st.recursive(
+    _leaves | _words, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_words, inner, max_size=4)
+)
 _items = st.one_of(
     _json,
     st.fixed_dictionaries({"type": st.just("text"), "text": st.text(min_size=1)}),
@@ -223,7 +261,9 @@ _items = st.one_of(
         for kind, optional in [("tool_use", {"input": _json}), ("tool_result", {"content": st.lists(_json)})]
     ),
 )
-_earlier = st.lists(st.fixed_dictionaries({"role": st.sampled_from(["user", "assistant"]), "content": st.lists(_items)}))
+_earlier = st.lists(
+    st.fixed_dictionaries({"role": st.sampled_from(["user", "assistant"]), "content": st.lists(_items)})
+)
 _requests = _json | st.builds(lambda earlier: {"messages": earlier + message("q")["messages"]}, _earlier)
 
 

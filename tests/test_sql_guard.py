@@ -96,7 +96,8 @@ HONEST = {
     "WITH orders AS (SELECT * FROM orders WHERE id = 1) SELECT count(*) FROM orders": "1",
     "WITH secret AS (SELECT 7) SELECT * FROM secret": "7",
     "SELECT doubled(id) FROM orders TABLESAMPLE bernoulli (100) ORDER BY id LIMIT 1": "2",
-    "SELECT to_char(date_trunc('month', timestamptz '2024-02-03'), 'YYYY-MM') || extract(day FROM date '2024-01-09')": "2024-029",
+    "SELECT to_char(date_trunc('month', timestamptz '2024-02-03'), 'YYYY-MM')": "2024-02",
+    "SELECT extract(day FROM date '2024-01-09')": "9",
     "SELECT trim(both 'x' FROM substring('axbx' FROM 2)) SIMILAR TO 'b' AND 'a' ILIKE 'A'": "true",
     "SELECT json_agg(json_build_object('i', id) ORDER BY id) -> 0 ->> 'i' FROM orders": "1",
     "VALUES (E'a\\\\b')": "a\\b",
@@ -139,9 +140,11 @@ def test_a_tools_own_functions_run_read_only_and_verdicts_follow_the_catalog(gua
     with guarded.alice.connection.transaction():
         rows(guarded.alice, TOTAL)
         assert guarded.alice.value("SELECT shop.bump()") == 1
+    assert rows(guarded.postgres, "SELECT doubled(1)") == [["2"]]
     guarded.postgres.do("ALTER FUNCTION doubled VOLATILE")
-    with raises("42501", "function doubled is not allowed"):
-        rows(guarded.alice, "SELECT doubled(1)")
+    for session in (guarded.alice, guarded.postgres):
+        with raises("42501", "function doubled is not allowed"):
+            rows(session, "SELECT doubled(1)")
     for sql, phrase in [("DELETE FROM orders", "DELETE is not allowed"), ("SELECT nope FROM orders", "nope")]:
         with pytest.raises(psycopg.Error, match=f"verified_queries.0..sql: .*{phrase}"):
             configure(guarded, verified_queries=[{"question": "q", "sql": sql}])
@@ -245,7 +248,8 @@ def test_a_query_runs_exactly_when_postgresql_would_not_read_a_foreign_table(gua
             with guarded.postgres.connection.transaction(force_rollback=True):
                 guarded.postgres.do(f"CREATE VIEW probe AS {sql}")
                 foreign = guarded.postgres.value(
-                    "SELECT count(*) > 0 FROM pg_depend WHERE classid = 'pg_rewrite'::regclass AND refobjid = 'secret'::regclass"
+                    "SELECT count(*) > 0 FROM pg_depend "
+                    "WHERE classid = 'pg_rewrite'::regclass AND refobjid = 'secret'::regclass"
                 )
                 expected = guarded.postgres.rows("SELECT * FROM probe LIMIT 1000")
         except psycopg.Error:

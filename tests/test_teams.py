@@ -126,7 +126,8 @@ def test_a_run_waits_for_a_person_any_number_of_times_on_the_same_rows(crew, sho
     states = ["RUNNING", *["WAITING_FOR_HUMAN", "RESUMING", "RUNNING"] * 3, "SUCCEEDED"]
     assert announced == [{"run_id": run_id, "state": state} for state in states]
     assert crew.rows(
-        "SELECT prompt, prompt_response FROM user_cloud_ai_conversation_prompts WHERE conversation_id = %s ORDER BY created",
+        "SELECT prompt, prompt_response FROM user_cloud_ai_conversation_prompts "
+        "WHERE conversation_id = %s ORDER BY created",
         conversation,
     ) == [("news", "Question 1?"), ("one", "Question 2?"), ("two", "Question 3?"), ("three", "checked")]
     assert run_team(crew, "more", conversation_id=conversation) == "again"

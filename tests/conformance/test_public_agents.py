@@ -18,7 +18,8 @@ BOTTLING = """
 CREATE TABLE si_bottling_company.machines AS SELECT 1 AS id;
 SELECT create_semantic_model('si_bottling_company.factory_data_model',
   'tables: [{name: machines, base_table: {schema: si_bottling_company, table: machines}, dimensions: [{name: id}]}]');
-CREATE PROCEDURE si_bottling_company.detect_anomalies(machine_id varchar, start_date varchar, end_date varchar) LANGUAGE sql AS '';
+CREATE PROCEDURE si_bottling_company.detect_anomalies(machine_id varchar, start_date varchar, end_date varchar)
+LANGUAGE sql AS '';
 CREATE PROCEDURE public.send_mail(recipient varchar, subject varchar, text varchar) LANGUAGE sql AS '';
 """
 MEMORY = """

@@ -14,11 +14,13 @@ FROM pg_proc WHERE pronamespace = 'data_agent'::regnamespace
 ORDER BY proname, obj_description(oid, 'pg_proc') LIKE 'The same%'
 """
 VIEWS = """
-SELECT substr(relname, 5), obj_description(c.oid, 'pg_class'), to_regclass('data_agent.user_' || substr(relname, 5)) IS NOT NULL
+SELECT substr(relname, 5), obj_description(c.oid, 'pg_class'),
+       to_regclass('data_agent.user_' || substr(relname, 5)) IS NOT NULL
 FROM pg_class AS c WHERE relnamespace = 'data_agent'::regnamespace AND relname LIKE 'dba%' ORDER BY relname
 """
 COLUMNS = """
-SELECT attname, replace(format_type(atttypid, NULL), 'timestamp with time zone', 'timestamptz'), col_description(attrelid, attnum),
+SELECT attname, replace(format_type(atttypid, NULL), 'timestamp with time zone', 'timestamptz'),
+       col_description(attrelid, attnum),
        EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('data_agent.user_' || %s) AND attname = a.attname)
 FROM pg_attribute AS a WHERE attrelid = ('data_agent.dba_' || %s)::regclass ORDER BY attnum
 """

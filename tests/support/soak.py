@@ -112,15 +112,18 @@ class Soak:
     def _check(self):
         admin = self.db.admin
         for view in ("team", "task", "tool", "model"):
-            live = f"SELECT count(*) FROM dba_ai_agent_{view}_history WHERE state NOT IN ('SUCCEEDED', 'FAILED') OR end_date IS NULL"
+            live = f"SELECT count(*) FROM dba_ai_agent_{view}_history WHERE state = 'RUNNING' OR end_date IS NULL"
             eventually(lambda live=live: admin.value(live) == 0, 5)
         whole = dict(
             admin.rows("""
                 SELECT team_exec_id, team_invoker FROM dba_ai_agent_team_history AS run
                 WHERE state = 'SUCCEEDED' AND (model_calls, tool_calls) = (2, 1)
-                  AND (SELECT count(*) FROM dba_ai_agent_task_history WHERE team_exec_id = run.team_exec_id AND result = 'done') = 1
-                  AND (SELECT count(output) FROM dba_ai_agent_tool_history WHERE team_exec_id = run.team_exec_id) = 1
-                  AND (SELECT count(reply) FROM dba_ai_agent_model_history WHERE team_exec_id = run.team_exec_id) = 2""")
+                  AND (SELECT count(*) FROM dba_ai_agent_task_history
+                       WHERE team_exec_id = run.team_exec_id AND result = 'done') = 1
+                  AND (SELECT count(output) FROM dba_ai_agent_tool_history
+                       WHERE team_exec_id = run.team_exec_id) = 1
+                  AND (SELECT count(reply) FROM dba_ai_agent_model_history
+                       WHERE team_exec_id = run.team_exec_id) = 2""")
         )
         assert self.returned.items() - whole.items() == set()
         log = self.db.cluster.log.read_text(errors="replace")

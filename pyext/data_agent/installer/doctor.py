@@ -14,7 +14,8 @@ from .server import Connection, value
 _HEADROOM = """
 SELECT current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
        - coalesce(current_setting('reserved_connections', true)::int, 0)
-       - (SELECT count(*) FROM pg_stat_activity WHERE datid IS NOT NULL AND coalesce(backend_type, 'client backend') = 'client backend')
+       - (SELECT count(*) FROM pg_stat_activity
+          WHERE datid IS NOT NULL AND coalesce(backend_type, 'client backend') = 'client backend')
 """
 FEWEST_FREE_CONNECTIONS = 2
 _REINSTALL = "Run `data-agent install`."

@@ -10,7 +10,8 @@ from ..errors import AgentError, Code
 # A dropped role's history is found under the last name that it had.
 _RUNS_OF_ROLE = """
 SELECT array_agg(DISTINCT role::oid::text) FROM data_agent_internal.known_roles
-WHERE role = to_regrole(quote_ident($1)) OR (to_regrole(quote_ident($1)) IS NULL AND data_agent_internal.role_name(role) = $1)
+WHERE role = to_regrole(quote_ident($1))
+   OR (to_regrole(quote_ident($1)) IS NULL AND data_agent_internal.role_name(role) = $1)
 """
 
 

@@ -29,7 +29,7 @@ def catalog_changes() -> int:
 
 
 def forbid_writes() -> None:
-    """Until the current subtransaction ends. From SQL it would end with the one that plpy puts around each statement."""
+    """Until the current subtransaction ends. Set from SQL, it would end with plpy's own around that statement."""
     _read_only.value = True
 
 
