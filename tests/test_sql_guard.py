@@ -27,6 +27,9 @@ def guarded(shop):
         CREATE FUNCTION public.doubled(int) RETURNS int IMMUTABLE RETURN $1 * 2;
         CREATE FUNCTION public.amount(int) RETURNS int VOLATILE RETURN 1;
         CREATE FUNCTION shop.rate() RETURNS int STABLE RETURN 19;
+        CREATE FUNCTION public.upper(varchar) RETURNS text VOLATILE RETURN public.peek();
+        CREATE EXTENSION pg_trgm SCHEMA public; CREATE EXTENSION unaccent SCHEMA public;
+        CREATE EXTENSION tablefunc SCHEMA public;
         GRANT ALL ON ALL TABLES IN SCHEMA shop, public TO alice; GRANT ALL ON shop.counter TO alice;
         GRANT CREATE ON SCHEMA public TO bob""")
     shop.bob.do("CREATE FUNCTION liar() RETURNS text IMMUTABLE RETURN set_config('app.tenant', 'other', false)")
@@ -82,6 +85,8 @@ REFUSED = [
     "SELECT '{x}'::_nosy",
     'SELECT * FROM json_to_record(\'{"a": "x"}\') AS r (a nosy)',
     "SELECT liar()",
+    "SELECT public.upper('a'::varchar)",
+    "SELECT * FROM crosstab('SELECT word, word, word FROM secret') AS t (a text, b text)",
     "SELECT shop.rate()",
     "SELECT $1",
 ]
@@ -100,6 +105,7 @@ HONEST = {
     "SELECT extract(day FROM date '2024-01-09')": "9",
     "SELECT trim(both 'x' FROM substring('axbx' FROM 2)) SIMILAR TO 'b' AND 'a' ILIKE 'A'": "true",
     "SELECT json_agg(json_build_object('i', id) ORDER BY id) -> 0 ->> 'i' FROM orders": "1",
+    "SELECT upper('a'::varchar) || 7 % 4 || unaccent('é') || ('tent' % 'tents')": "A3etrue",
     "VALUES (E'a\\\\b')": "a\\b",
     "SELECT count(*) FROM " + " UNION ALL ".join(["(SELECT 1"] + ["SELECT 1"] * 199) + ") AS u": "200",
 }

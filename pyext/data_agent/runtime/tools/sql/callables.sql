@@ -5,19 +5,22 @@ WITH mentioned AS (
   FROM unnest($1, $2, $3) WITH ORDINALITY AS m (kind, schema, name, place)
   JOIN pg_namespace AS n ON n.nspname::text = ANY (CASE WHEN schema IS NULL THEN $4 ELSE ARRAY[schema] END)
 ), candidates AS (
-  SELECT m.place, m.nspname, m.name, p.oid
+  SELECT m.place, m.kind, p.oid
   FROM mentioned AS m JOIN pg_proc AS p ON p.proname = m.name::name AND p.pronamespace = m.namespace
   WHERE kind = 'function' OR (kind LIKE '%attribute' AND p.pronargs >= 1 AND p.pronargs - p.pronargdefaults <= 1 AND (
     kind = 'value attribute' OR (SELECT typcategory IN ('C', 'P') FROM pg_type WHERE oid = p.proargtypes[0]) OR p.provariadic <> 0))
   UNION ALL
-  SELECT m.place, m.nspname, m.name, o.oprcode::oid
+  SELECT m.place, m.kind, o.oprcode::oid
   FROM mentioned AS m JOIN pg_operator AS o ON o.oprname = m.name::name AND o.oprnamespace = m.namespace
   WHERE kind = 'operator' AND m.nspname <> 'pg_catalog'
 )
-SELECT place, p.pronamespace::regnamespace::text = 'pg_catalog' AS built_in,
+SELECT place, p.pronamespace = 'pg_catalog'::regnamespace OR l.lanname = 'c' AS built_in,
        (SELECT nspname FROM pg_namespace WHERE oid = p.pronamespace) AS schema, p.proname AS name,
-       p.provolatile = 'i' AND (r.rolsuper OR pg_has_role(r.oid, 'USAGE')) AS harmless
+       p.provolatile = 'i' AND (r.rolsuper OR pg_has_role(r.oid, 'USAGE'))
+         -- Such as pg_trgm's %, which would otherwise make every remainder suspect.
+         OR (kind = 'operator' AND p.provolatile = 's' AND l.lanname = 'c') AS harmless
 FROM candidates JOIN pg_proc AS p USING (oid) JOIN pg_roles AS r ON r.oid = p.proowner
+JOIN pg_language AS l ON l.oid = p.prolang
 UNION ALL
 -- A cast to a domain runs its checks, and so does one to a row or an array that holds a domain. f(x) can be a cast too.
 SELECT place, false, nspname, t.typname,

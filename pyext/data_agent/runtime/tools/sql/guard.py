@@ -17,6 +17,8 @@ from .parsing import Mention, Name, Query
 # A replacement for the bytes from one position up to another.
 Edit = tuple[int, int, str]
 _Use = tuple[str, Name]
+# For each use of a name, the (schema, name) of every function or type behind it, and whether it is harmless.
+_Meanings = dict[_Use, dict[tuple[str, str], bool]]
 
 
 @cache
@@ -41,8 +43,12 @@ def check(query: Query, caller: Caller, functions: list[list[str]], locate: Call
     uses.update(("row attribute", (name,)) for name in query.row_attributes)
     uses.update(("value attribute", (name,)) for name in query.value_attributes)
 
-    for (kind, name), risky in _risks(uses, caller).items():
-        if risky - own:
+    for (kind, name), meanings in _meanings(uses, caller).items():
+        risky = {function for function, harmless in meanings.items() if not harmless} - own
+        if risky and kind == "function" and len(name) == 1 and meanings.get(("pg_catalog", name[0])):
+            # Someone has overloaded a harmless built-in. Naming the schema rules the overload out.
+            edits += ((call.start, call.start, "pg_catalog.") for call in query.functions if call.name == name)
+        elif risky:
             raise _refusal(kind, name)
     pieces, position = [], 0
     for start, end, text in sorted(edits):
@@ -51,9 +57,8 @@ def check(query: Query, caller: Caller, functions: list[list[str]], locate: Call
     return b"".join([*pieces, query.text[position:]]).decode()
 
 
-def _risks(uses: set[_Use], caller: Caller) -> dict[_Use, set[tuple[str, str]]]:
-    """For each use of a name, the functions and types behind it that are not known to be harmless."""
-    known: dict[_Use, set[tuple[str, str]]] = catalog.remembered(caller, "risks", dict)
+def _meanings(uses: set[_Use], caller: Caller) -> _Meanings:
+    known: _Meanings = catalog.remembered(caller, "meanings", dict)
     if len(known) > 10_000:
         known.clear()
     if unknown := sorted(uses - known.keys()):
@@ -64,14 +69,14 @@ def _risks(uses: set[_Use], caller: Caller) -> dict[_Use, set[tuple[str, str]]]:
             [name[-1] for _, name in unknown],
             ["pg_catalog", *caller.schemas],
         )
-        found: dict[_Use, set[tuple[str, str]]] = {use: set() for use in unknown}
+        found: _Meanings = {use: {} for use in unknown}
         for row in rows:
             harmless = row["harmless"] or (row["built_in"] and row["name"] in _harmless())
-            if not harmless or row["schema"].startswith("data_agent"):
-                found[unknown[row["place"] - 1]].add((row["schema"], row["name"]))
+            meanings, function = found[unknown[row["place"] - 1]], (row["schema"], row["name"])
+            meanings[function] = harmless and meanings.get(function, not row["schema"].startswith("data_agent"))
         for use in unknown:  # The server reads pg_temp as an alias, which the catalog does not show.
             if "pg_temp" in use[1][:-1]:
-                found[use].add(("pg_temp", use[1][-1]))
+                found[use]["pg_temp", use[1][-1]] = False
         known |= found
     return {use: known[use] for use in sorted(uses)}
 
