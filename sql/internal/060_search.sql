@@ -54,7 +54,7 @@ $$;
 -- with any of them. Its argument lists the places among its columns of the id, the title (or 0) and the texts.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_source(
   prefix text, OUT relation oid, OUT language oid, OUT columns text[], OUT fields text
-) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   anchor constant oid := to_regproc(format('data_agent_internal.%I', prefix || '_anchor'));
 BEGIN

@@ -58,13 +58,13 @@ class Embedding:
             count = min(BATCH * BATCHES_AT_ONCE, most - self.embedded) if most else BATCH * BATCHES_AT_ONCE
             if not (passages := self._vectors.missing(after, count)):
                 break
+            if time.monotonic() > noticed + NOTICE_SECONDS:
+                noticed = time.monotonic()
+                self._report()
             after = passages[-1].id
             hits = self._reader.read(passages)
             texts = [(passage, f"{hit.doc_title}\n{hit.text}".strip() or "(empty)") for passage, hit in hits.items()]
             loop.run_all([self._embed(texts[start : start + BATCH]) for start in range(0, len(texts), BATCH)])
-            if time.monotonic() > noticed + NOTICE_SECONDS:
-                noticed = time.monotonic()
-                self._report()
         if self.error and not self.embedded:
             raise self.error
         self.remaining = self._vectors.count_missing()
