@@ -28,7 +28,7 @@ def hybrid(shop, model):
     return shop
 
 
-def use_model(db, model, **spec):
+def use_model(db, model, /, **spec):
     db.postgres.create("model", "embedder", {"base_url": model.url, "max_retries": 0} | spec, replace=True)
 
 
@@ -161,6 +161,18 @@ def test_bad_replies_and_other_models(hybrid, model):
     hybrid.postgres.do("SELECT revoke_usage('model', 'embedder', 'owner')")
     with raises("42704", "embedder"):
         found(hybrid.alice, "guarantee")
+
+
+def test_writers_and_searches_do_not_wait_for_a_refresh(hybrid, model):
+    refresh(hybrid.owner)
+    use_model(hybrid, model, model="another")
+    hybrid.owner.do("BEGIN")
+    assert refresh(hybrid.owner) == (3, 0, None)
+    hybrid.postgres.do("SET lock_timeout = '2s'; UPDATE shop.docs SET body = 'kayak' WHERE id = 3")
+    assert found(hybrid.postgres, "kayak") == ["3"]
+    hybrid.owner.do("COMMIT")
+    assert sorted(found(hybrid.alice, "guarantee", 2)) == ["1", "2"], "the replaced text's vector takes no place"
+    assert (refresh(hybrid.owner), entries(hybrid, "vectors")) == ((1, 0, None), 3)
 
 
 def test_an_agent_searches_by_meaning_and_warns_when_it_cannot(hybrid, model):

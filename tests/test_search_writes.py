@@ -8,7 +8,7 @@ import pytest
 from data_agent.installer.install import install
 from support import clusters
 from support.database import Database, raises
-from support.searching import HIDE, define, entries, found, hits, index_tables, refresh, stock
+from support.searching import DOCS, HIDE, define, entries, found, hits, index_tables, refresh, stock
 
 WORDS = ["apple", "pear", "plum", "fig", "lime", "kiwi"]
 
@@ -85,6 +85,19 @@ def test_writers_of_the_same_words_do_not_wait_for_each_other(shop, isolation):
     for writer in writers:
         writer.do("COMMIT")
     assert len(found(shop.alice, "kayak")) == (3 if isolation == "SERIALIZABLE" else 6)
+
+
+def test_a_writers_old_snapshot_loses_no_row(shop):
+    shop.owner.do(DOCS)
+    writer = shop.connect("owner")
+    writer.do("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    define(shop)
+    with raises("40001", "Retry"):
+        writer.do("INSERT INTO shop.docs VALUES (4, NULL, 'kayak')")
+    writer.do("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    shop.owner.do("ALTER TABLE shop.docs RENAME body TO content")
+    writer.do("INSERT INTO shop.docs VALUES (4, NULL, 'kayak'); COMMIT")
+    assert found(shop.alice, "kayak") == ["4"]
 
 
 def test_renames_are_followed_and_drops_break_no_write(shop):

@@ -6,8 +6,8 @@
 -- may fire in any order, and an entry that outlived its row matches nothing.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_digest(doc_id text, title text, body text)
 RETURNS bytea LANGUAGE sql STABLE PARALLEL SAFE
-RETURN substr(sha256(convert_to(doc_id, 'UTF8') || '\x00'::bytea || convert_to(title, 'UTF8') || '\x00'::bytea
-                     || convert_to(body, 'UTF8')), 1, 16);
+RETURN substr(sha256(convert_to(octet_length(doc_id)::text || ' ' || octet_length(title)::text || ' ' || doc_id || title || body,
+                                getdatabaseencoding())), 1, 16);
 
 -- The parser would keep and/or as one file name, and drop whatever stands between < and > as a tag.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_words(language regconfig, content text)
@@ -19,7 +19,7 @@ RETURN to_tsvector(language, replace(replace(content, '/', ' '), '<', ' '));
 CREATE OR REPLACE FUNCTION data_agent_internal.search_split(body text, OUT start integer, OUT size integer, OUT passage text)
 RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  bytes constant bytea := convert_to(body, 'UTF8');
+  bytes constant bytea := convert_to(body, getdatabaseencoding());
   rest integer := length(bytes);
   -- 2,000 bytes is about what small embedding models read. A page of text is still better found whole.
   longest constant integer := CASE WHEN rest <= 3000 THEN 3000 ELSE 2000 END;
@@ -28,23 +28,24 @@ BEGIN
   start := 1;
   WHILE rest > longest LOOP
     size := least(longest, rest / (rest / longest + 1) + longest / 8);
-    WHILE get_byte(bytes, start + size - 1) BETWEEN 128 AND 191 LOOP  -- inside a character
+    FOR step IN 1..3 LOOP  -- out of the middle of a character
+      EXIT WHEN get_byte(bytes, start + size - 1) NOT BETWEEN 128 AND 191;
       size := size - 1;
     END LOOP;
-    passage := convert_from(substr(bytes, start, size), 'UTF8');
+    passage := convert_from(substr(bytes, start, size), getdatabaseencoding());
     half := length(passage) / 2;
     passage := left(passage, half) || coalesce(
       substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*\\n\\r?\\n'),
       substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*(?:[.!?]\\s|\\n|。)'),
       substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*\\s'),
       substr(passage, half + 1));
-    size := length(convert_to(passage, 'UTF8'));
+    size := length(convert_to(passage, getdatabaseencoding()));
     RETURN NEXT;
     start := start + size;
     rest := rest - size;
   END LOOP;
   size := rest;
-  passage := convert_from(substr(bytes, start), 'UTF8');
+  passage := convert_from(substr(bytes, start), getdatabaseencoding());
   RETURN NEXT;
 END
 $$;
@@ -62,7 +63,8 @@ BEGIN
          coalesce((SELECT refobjid FROM pg_depend  -- The catalog records no dependency on `simple`.
                    WHERE classid = 'pg_trigger'::regclass AND objid = t.oid AND refclassid = 'pg_ts_config'::regclass),
                   'simple'::regconfig::oid),
-         ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE attrelid = t.tgrelid AND attnum = t.tgattr[place - 1])
+         -- Not from pg_attribute, where an old snapshot would find a renamed column's old name.
+         ARRAY(SELECT (pg_identify_object_as_address('pg_class'::regclass, t.tgrelid, t.tgattr[place - 1])).object_names[3]
                FROM unnest(encode(substr(t.tgargs, 1, length(t.tgargs) - 1), 'escape')::integer[]) AS place)
   INTO relation, language, columns
   FROM pg_depend AS d JOIN pg_trigger AS t ON t.oid = d.objid
@@ -73,6 +75,9 @@ BEGIN
       'pg_catalog.concat_ws(%L, %s) COLLATE pg_catalog."C" AS body',
       columns[1], coalesce('t.' || quote_ident(columns[2]), 'NULL'), E'\n\n',
       (SELECT string_agg(format('t.%I', name), ', ') FROM unnest(columns[3:]) AS name));
+  ELSIF anchor IS NOT NULL AND NOT EXISTS (SELECT FROM pg_proc WHERE oid = anchor) THEN
+    RAISE 'a search index was built after this transaction took its snapshot'
+    USING ERRCODE = 'serialization_failure', HINT = 'Retry the transaction.';
   END IF;
 END
 $$;
@@ -114,6 +119,11 @@ BEGIN
     USING gone.terms, gone.id;
   END LOOP;
   IF to_regclass(format('data_agent_internal.%I', prefix || '_vectors')) IS NOT NULL THEN
+    BEGIN
+      EXECUTE format('LOCK data_agent_internal.%I IN ROW EXCLUSIVE MODE NOWAIT', prefix || '_vectors');
+    EXCEPTION WHEN lock_not_available OR undefined_table THEN
+      RETURN;  -- A refresh is replacing them all, which takes as long as its model does. The next one tidies up.
+    END;
     EXECUTE format('DELETE FROM data_agent_internal.%I WHERE passage = ANY ($1)', prefix || '_vectors') USING passages;
   END IF;
 END

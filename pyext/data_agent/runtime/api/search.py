@@ -42,6 +42,7 @@ def refresh(caller: Caller, name: str, max_passages: str | None, catches_up: str
         message = "a search service cannot be refreshed in a read-only transaction"
         raise AgentError(Code.WRONG_STATE, message, "Refresh it on the primary, in a transaction that may write.")
     service = Service(caller, loaded.root)
+    service.index.lock()
     if catches_up != "false":
         catch_up(service)
     if not (embedder := _embedder(service, loaded)):

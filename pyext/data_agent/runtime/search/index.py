@@ -99,6 +99,13 @@ class Index:
             spi.query("SELECT set_config('client_min_messages', $1, true)", level)
 
     @privileged
+    def lock(self) -> None:
+        """Queues refreshes, which would otherwise add the same rows twice. Writers and searches do not wait."""
+        spi.query(
+            "SELECT FROM data_agent_internal.definitions WHERE id = $1::uuid FOR NO KEY UPDATE", self.definition_id
+        )
+
+    @privileged
     def keep_only(self, passages: str, kept: str) -> None:
         gone = "ARRAY(SELECT unnest($2::bigint[]) EXCEPT SELECT unnest($3::bigint[]))"
         spi.query(f"SELECT data_agent_internal.search_remove($1, {gone})", self.prefix, passages, kept)

@@ -24,7 +24,7 @@ QUERY_BYTES = 10 * limits.KB
 UNLIMITED_SECONDS = 604_800
 QUERY_EMBEDDING_SECONDS = 10
 # How many of the best by keyword, and of the best by meaning, a hybrid ranking weighs.
-FUSED = 100
+FUSED = 250
 
 
 class Checked(Struct):
