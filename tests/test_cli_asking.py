@@ -130,6 +130,15 @@ def test_without_a_terminal_only_an_explicit_option_approves(desk, model):
     assert "approved by alice; committed" in cli("trace", "-d", desk.alice.url).stdout
 
 
+def test_builtin_s_rows_are_shown_once(shop):
+    verified = [{"question": "Orders?", "sql": "SELECT id, amount FROM orders ORDER BY 1"}]
+    resources = {"sales": {"tables": ["shop.*"], "verified_queries": verified}}
+    spec = ANALYST | {"models": {"orchestration": "builtin"}, "tool_resources": resources}
+    shop.owner.create("agent", "shop.analyst", spec, replace=True)
+    printed = cli("ask", "shop.analyst", "Orders?", "-d", shop.alice.url).stdout
+    assert re.findall(r"\d+\.\d+", printed) == ["10.50", "20.00"]
+
+
 def test_text_from_models_and_tables_stays_text(shop, model):
     sql = f"SELECT '{HOSTILE}' AS \"{HOSTILE}\", 1.10 AS n"
     model.will(call(HOSTILE), query(sql), HOSTILE, query(sql), HOSTILE)

@@ -2,7 +2,8 @@
 
 import json
 
-from data_agent.evaluation import comparison, questions
+from data_agent.evaluation import questions
+from data_agent.evaluation.comparison import Column, difference
 from data_agent.evaluation.gold import Gold
 from support.database import cli
 from support.model_server import query
@@ -29,10 +30,13 @@ def test_every_question_runs_in_its_own_database_and_order_counts(new_database, 
     one = json.loads(cli("eval", "analyst", path, "-d", databases["broker"].url, "--json").stdout)
     assert {mark["db"] for mark in one["questions"]} == {"broker"}
 
+    reversals = 0
     for each in (each for each in found if each.ordered):
         reader = Gold(databases[each.db].postgres.connection, 60)
         for sql in each.gold:
             expected = reader.expected(sql, each)
-            assert each.ties or len(set(expected.ranks)) > 1 or expected.count < 2, sql
-            assert reader._ranked(sql, reader._read(sql)[0], expected.count) or not expected.count, sql
-            assert comparison.difference(expected, comparison.columns_of(*reader._read(sql)[1:])) is None
+            backwards = [Column(column.type, column.cells[: expected.count][::-1]) for column in expected.columns]
+            if len(set(expected.ranks)) > 1 and any(len(set(column.cells)) == expected.count for column in backwards):
+                assert difference(expected, backwards), sql
+                reversals += 1
+    assert reversals > 20

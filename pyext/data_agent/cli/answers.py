@@ -15,14 +15,14 @@ CELL_CHARACTERS = 80
 def show(response: Json) -> None:
     """The answer goes to standard output, and how it was found to standard error."""
     _show_calls(response)
-    if query := last_query(response):
-        _show_table(query)
+    query = last_query(response)
+    repeats = _show_table(query) if query else set()
     for chart in items(response, "chart"):
         charts.draw(charts.parse(chart["chart_spec"]))
         terminal.say()
     for item in response["content"]:
         if item["type"] == "text" and not item.get("is_elicitation"):
-            terminal.say(item["text"])
+            terminal.say("\n".join(line for line in item["text"].split("\n") if line not in repeats))
             sources = (f"{each['doc_title']} ({each['doc_id']})" for each in item.get("annotations", []))
             for source in dict.fromkeys(sources):
                 terminal.say(f"Source: {terminal.one_line(source, 200)}", "dim")
@@ -42,10 +42,11 @@ def _show_calls(response: Json) -> None:
                 terminal.note(f"{result['name']} failed: {terminal.one_line(str(value.get('error', value)), 300)}")
 
 
-def _show_table(query: Json) -> None:
+def _show_table(query: Json) -> set[str]:
+    """Returns the lines in which `builtin` would say the same rows again."""
     columns, rows = query["result_set"]["resultSetMetaData"]["rowType"], query["result_set"]["data"]
     if len(rows) * len(columns) < 2:  # The answer says as much.
-        return
+        return set()
     terminal.table(
         [column["name"] for column in columns],
         ([cell and terminal.one_line(cell, CELL_CHARACTERS) for cell in row] for row in rows[:MOST_ROWS]),
@@ -55,6 +56,8 @@ def _show_table(query: Json) -> None:
         total = f"{'at least ' * bool(query.get('truncated'))}{len(rows):,}"
         terminal.say(f"The first {min(len(rows), MOST_ROWS)} of {total} rows. --json has all that came back.", "dim")
     terminal.say()
+    headings = [column["name"] for column in columns]
+    return {", ".join(map("{}: {}".format, headings, row)) for row in rows[:MOST_ROWS]}
 
 
 def save_chart(path: Path, question: str, responses: list[Json]) -> None:

@@ -29,7 +29,7 @@ def ask(
     agent: Annotated[str, typer.Argument(help="An agent or a team.")],
     question: Annotated[str | None, typer.Argument(help="Leave it out for a conversation.")] = None,
     dsn: Dsn = "",
-    thread: Annotated[int | None, typer.Option(metavar="ID", min=1, max=2**53, help="Go on in this thread.")] = None,
+    thread: Annotated[int | None, typer.Option(metavar="ID", help="Go on in this thread.")] = None,
     approve: Annotated[
         bool | None,
         typer.Option("--approve/--deny", show_default=False, help="With --thread: decide the calls that wait now."),

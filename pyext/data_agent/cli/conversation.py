@@ -46,7 +46,7 @@ class Conversation:
         self._parent = 0
         self._run_id = None
         if thread_id:
-            page = json.loads(value(connection, "SELECT data_agent.thread_messages(%s, 1)::text", thread_id))
+            page = json.loads(value(connection, "SELECT data_agent.thread_messages(%s::bigint, 1)::text", thread_id))
             for latest in page["messages"]:
                 self._parent, self._run_id = latest["message_id"], latest["run_id"]
 

@@ -49,19 +49,27 @@ def difference(expected: Expected, given: list[Column]) -> str | None:
 
 def _assignable(wanted: list[Column], free: Counter[Column], gold_rows: list[int], given_rows: list[int]) -> bool:
     """Gives each wanted column a free one. Rows that agree on the columns so far share a number."""
-    choices = [(wanted, free, gold_rows, given_rows)]
+    choices: list[tuple[int, Column, Counter[Column], list[int], list[int]]] = []
+
+    def offer(place: int, free: Counter[Column], gold: list[int], given: list[int]) -> None:
+        spelt = set(wanted[place].cells)  # Columns that are spelt alike are tried first.
+        for column in sorted(free, key=lambda column: spelt.issuperset(column.cells)):
+            choices.append((place, column, free, gold, given))
+
+    if not wanted:
+        return True
+    offer(0, free, gold_rows, given_rows)
     while choices:
-        wanted, free, gold_rows, given_rows = choices.pop()
-        if not wanted:
-            return True
-        for column in reversed(free):
-            numbers: dict[Hashable, int] = {}
-            gold, given = (
-                [numbers.setdefault(pair, len(numbers)) for pair in zip(rows, cells, strict=True)]
-                for rows, cells in zip((gold_rows, given_rows), _comparable(wanted[0], column), strict=True)
-            )
-            if Counter(given) <= Counter(gold):
-                choices.append((wanted[1:], free - Counter([column]), gold, given))
+        place, column, free, *so_far = choices.pop()
+        numbers: dict[Hashable, int] = {}
+        gold, given = (
+            [numbers.setdefault(pair, len(numbers)) for pair in zip(rows, cells, strict=True)]
+            for rows, cells in zip(so_far, _comparable(wanted[place], column), strict=True)
+        )
+        if Counter(given) <= Counter(gold):
+            if place + 1 == len(wanted):
+                return True
+            offer(place + 1, free - Counter([column]), gold, given)
     return False
 
 
