@@ -40,9 +40,11 @@ CREATE TABLE data_agent_internal.runs (
   cost numeric,
   CHECK ((end_date IS NOT NULL) = (state IN ('SUCCEEDED', 'FAILED')))
 ) WITH (fillfactor = 90);
-CREATE INDEX ON data_agent_internal.runs (start_date);
-CREATE INDEX ON data_agent_internal.runs (invoker, end_user);
-CREATE INDEX ON data_agent_internal.runs (owner);
+-- The latest rows of everyone, of one invoker and of one owner; tasks and steps have the same three. The first one's
+-- condition is always true, but only the dba_ views state it: a user_ view must not walk past everyone else's rows.
+CREATE INDEX ON data_agent_internal.runs (start_date) WHERE start_date >= '-infinity';
+CREATE INDEX ON data_agent_internal.runs (invoker, end_user, start_date);
+CREATE INDEX ON data_agent_internal.runs (owner, start_date) WHERE owner <> invoker;
 CREATE INDEX ON data_agent_internal.runs (conversation_id);
 -- Under row security the planner may not read the statistics of an enum. The test of end_date tells it that these are few.
 CREATE INDEX waiting_runs ON data_agent_internal.runs (invoker, start_date)
@@ -68,9 +70,9 @@ CREATE TABLE data_agent_internal.tasks (
   error_message text,
   PRIMARY KEY (run_id, task_order)
 ) WITH (fillfactor = 90);
-CREATE INDEX ON data_agent_internal.tasks (start_date);
-CREATE INDEX ON data_agent_internal.tasks (invoker, end_user);
-CREATE INDEX ON data_agent_internal.tasks (owner);
+CREATE INDEX ON data_agent_internal.tasks (start_date) WHERE start_date >= '-infinity';
+CREATE INDEX ON data_agent_internal.tasks (invoker, end_user, start_date);
+CREATE INDEX ON data_agent_internal.tasks (owner, start_date) WHERE owner <> invoker;
 CREATE INDEX ON data_agent_internal.tasks (conversation_id);
 
 -- Every message, stored once. A run's whole state is its steps, so any backend can resume it.
@@ -116,9 +118,9 @@ CREATE TABLE data_agent_internal.steps (
   error_message text,
   PRIMARY KEY (run_id, position)
 ) WITH (fillfactor = 85);
-CREATE INDEX ON data_agent_internal.steps (kind, start_date) WHERE kind IN ('model', 'tool');
-CREATE INDEX ON data_agent_internal.steps (invoker, end_user) WHERE kind IN ('model', 'tool');
-CREATE INDEX ON data_agent_internal.steps (owner) WHERE kind IN ('model', 'tool');
+CREATE INDEX ON data_agent_internal.steps (kind, start_date) WHERE kind IN ('model', 'tool') AND start_date >= '-infinity';
+CREATE INDEX ON data_agent_internal.steps (invoker, end_user, kind, start_date) WHERE kind IN ('model', 'tool');
+CREATE INDEX ON data_agent_internal.steps (owner, kind, start_date) WHERE kind IN ('model', 'tool') AND owner <> invoker;
 
 CREATE TABLE data_agent_internal.threads (
   thread_id bigint PRIMARY KEY,

@@ -5,6 +5,7 @@ RETURN 'invoker = data_agent_internal.me() AND end_user = (SELECT data_agent_int
 -- Makes dba_<name> and user_<name> from one list of columns, each [name, expression, comment].
 --   [name]  is left out of the user_ view;
 --   name*   is a payload: the user_ view shows it only where shows_payload holds, and auditors may not read it.
+-- In the source, {runs}, {tasks} or {steps} is the rows that the reader started or owns, or all of them in a dba_ view.
 -- A view whose user_filter is its only protection gets a security barrier; the others rest on row security.
 CREATE OR REPLACE PROCEDURE pg_temp.publish(
   name text, purpose text, source text, columns text[],
@@ -12,6 +13,17 @@ CREATE OR REPLACE PROCEDURE pg_temp.publish(
   user_filter text DEFAULT 'true', barrier boolean DEFAULT false, audiences text[] DEFAULT '{dba,user}'
 ) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+  -- Row security says the same with an OR, which cannot be read from an index in date order. Each half of this can,
+  -- provided that the conditions stand outside the union.
+  started_or_owned constant text := $sql$(
+    SELECT * FROM (
+      SELECT *, invoker AS reader, end_user AS scope, true AS counts FROM data_agent_internal.visible_\1
+      UNION ALL
+      SELECT *, owner, data_agent_internal.end_user_of(data_agent_internal.me()), owner <> invoker
+      FROM data_agent_internal.visible_\1
+    ) AS halves
+    WHERE counts AND reader = data_agent_internal.me() AND scope = (SELECT data_agent_internal.end_user_of(data_agent_internal.me()))
+  )$sql$;
   audience text;
   view_name text;
   spec text[];
@@ -35,7 +47,9 @@ BEGIN
                                      CASE WHEN payload THEN 'Payload: ' ELSE '' END || spec[3]);
     END LOOP;
     EXECUTE format('CREATE OR REPLACE VIEW %s WITH (security_barrier = %s) AS SELECT %s FROM %s AND (%s)',
-                   view_name, (barrier AND audience = 'user')::text, array_to_string(selected, ', '), source,
+                   view_name, (barrier AND audience = 'user')::text, array_to_string(selected, ', '),
+                   regexp_replace(source, '\{(runs|tasks|steps)\}',
+                                  CASE audience WHEN 'user' THEN started_or_owned ELSE 'data_agent_internal.visible_\1' END),
                    CASE audience WHEN 'user' THEN user_filter ELSE 'true' END);
     EXECUTE array_to_string(comments, ';');
   END LOOP;

@@ -1,5 +1,5 @@
 CALL pg_temp.publish('ai_agent_team_history', 'One row for each run of a team, or of a lone agent as a team of one.',
-  'data_agent_internal.visible_runs WHERE true', ARRAY[
+  '{runs} AS r WHERE true', ARRAY[
   ['team_exec_id', 'run_id', 'The run''s id: metadata.run_id in its response.'],
   ['team_name', 'team_name', 'The team, or the lone agent.'],
   ['[team_owner]', 'data_agent_internal.role_name(owner)', 'The role that owned it.'],
@@ -25,7 +25,7 @@ CALL pg_temp.publish('ai_agent_task_history', 'One row for each task of a run.',
     SELECT t.*, prompt.input, (
       SELECT output::json ->> 'text' FROM data_agent_internal.visible_steps AS s
       WHERE s.run_id = t.run_id AND s.position = t.result_step) AS result
-    FROM data_agent_internal.visible_tasks AS t, LATERAL (SELECT (
+    FROM {tasks} AS t, LATERAL (SELECT (
       SELECT input FROM data_agent_internal.visible_steps AS s
       WHERE s.run_id = t.run_id AND s.position = t.input_step)) AS prompt (input)
   ) AS task, LATERAL (
@@ -47,7 +47,7 @@ CALL pg_temp.publish('ai_agent_task_history', 'One row for each task of a run.',
   ['error_message*', 'data_agent_internal.true_error(run_id, state, error_message)', 'why it failed.']]);
 
 CALL pg_temp.publish('ai_agent_tool_history', 'One row for each tool call.',
-  $$data_agent_internal.visible_steps AS s WHERE kind = 'tool'$$, ARRAY[
+  $${steps} AS s WHERE kind = 'tool'$$, ARRAY[
   ['invocation_id', $$run_id || '-' || position$$, 'The call''s id.'],
   ['team_exec_id', 'run_id', 'The run''s id.'],
   ['task_order', 'task_order', 'The task that made the call.'],
@@ -67,7 +67,7 @@ CALL pg_temp.publish('ai_agent_tool_history', 'One row for each tool call.',
    'Whether a writing tool''s changes were committed; NULL for other tools.']]);
 
 CALL pg_temp.publish('ai_agent_model_history', 'One row for each call to a language model.',
-  $$data_agent_internal.visible_steps WHERE kind = 'model'$$, ARRAY[
+  $${steps} AS s WHERE kind = 'model'$$, ARRAY[
   ['team_exec_id', 'run_id', 'The run''s id.'],
   ['task_order', 'task_order', 'The task that made the call.'],
   ['step', 'step', 'Its place among the task''s model calls, from 0.'],

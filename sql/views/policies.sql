@@ -8,7 +8,7 @@ BEGIN
   FOREACH visible IN ARRAY '{data_agent_internal.visible_runs,data_agent_internal.visible_tasks,data_agent_internal.visible_steps}'::regclass[] LOOP
     EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', visible);
     EXECUTE format('DROP POLICY IF EXISTS everything ON %s', visible);
-    EXECUTE format('CREATE POLICY everything ON %s FOR SELECT TO data_agent_dba_views USING (true)', visible);
+    EXECUTE format('CREATE POLICY everything ON %s FOR SELECT TO data_agent_dba_views USING (start_date >= ''-infinity'')', visible);
     EXECUTE format('DROP POLICY IF EXISTS own_rows ON %s', visible);
     EXECUTE format('CREATE POLICY own_rows ON %s FOR SELECT TO data_agent_user_views USING (%s OR %s)',
                    visible, pg_temp.started_by_reader(), owned_by_reader);

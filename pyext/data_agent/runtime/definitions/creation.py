@@ -10,7 +10,7 @@ from ..backend.caller import Caller
 from ..backend.gateway import privileged
 from ..errors import AgentError, Code, choose_from
 from ..jsontext import Json
-from . import blueprint, documents, store
+from . import documents, store
 from .draft import Draft
 from .store import Definition
 
@@ -94,13 +94,19 @@ def _replaceable(caller: Caller, kind: str, schema: str, name: str, replace: boo
     return existing
 
 
+def _refuse_cycle(task: Definition, parts: dict[str, Definition]) -> None:
+    before = spi.query("SELECT part_id FROM data_agent_internal.parts WHERE definition_id = $1::uuid", task.id)
+    for added in parts.keys() - {row["part_id"] for row in before}:
+        if added == task.id or any(below == task.id for _, below in store.edges_below(added)):
+            message = f"{task} and {parts[added]} would take input from each other in a cycle"
+            raise AgentError(Code.INVALID, message, "A task can only take input from earlier tasks.")
+
+
 @privileged
 def _save(draft: Draft, document: Json, checked: str) -> Definition:
     caller, replaces = draft.caller, draft.replaces
-    for part in draft.parts.values():
-        if replaces and replaces.id in blueprint.with_parts(caller, [part.id]):
-            message = f"{replaces} and {part} would take input from each other in a cycle"
-            raise AgentError(Code.INVALID, message, "A task can only take input from earlier tasks.")
+    if replaces and draft.kind == "task":  # Only tasks can have parts of their own kind.
+        _refuse_cycle(replaces, draft.parts)
     if draft.is_default:
         # The old default's spec must stop saying so, or applying an export would move the default back.
         spi.query(
