@@ -141,6 +141,14 @@ def test_an_unfinished_reply_is_never_an_answer(shop, model, form):
         assert statuses(shop.alice.run(AGENT)) == expected
 
 
+def test_a_response_that_used_its_whole_limit_is_cut_off_whatever_its_status(shop, model):
+    RESPONSES.define(shop, model.url, options={"max_output_tokens": 5})
+    model.will(*(RESPONSES.reply("It is 3", usage={"output_tokens": used}) for used in (4, 5)))
+    assert answer(shop.alice.run(AGENT)) == "It is 3"
+    with raises("DA006", "output limit"):
+        shop.alice.run(AGENT)
+
+
 def test_the_step_budget_ends_a_model_that_repeats_itself(shop, model, form):
     model.otherwise = form.reply(calls=[CALL])
     with raises("DA002", "step budget"):
@@ -244,7 +252,7 @@ def test_thinking_inside_the_content_is_kept_out_of_the_answer(shop, model):
         assert model.requests[-1]["messages"][2] == {"role": "assistant", "content": content}
 
 
-def test_chat_roles_alternate(shop, model):
+def test_roles_alternate(shop, model):
     resource = {"tables": ["shop.*"], "verified_queries": [{"question": "Total?", "sql": TOTAL}]}
     shop.postgres.create("agent", AGENT, ANALYST | {"tool_resources": {"sales": resource}}, replace=True)
     model.otherwise = "done"
@@ -262,6 +270,11 @@ def test_chat_roles_alternate(shop, model):
     shop.alice.run(AGENT, {"messages": [{"role": role, "content": [item]} for role, item in said]})
     assert roles() == ["system", "user", "assistant", "tool", "assistant", "user"]
     assert (model.requests[-1]["messages"][2]["content"], model.last_message) == ("2", "3\n\n4")
+
+    RESPONSES.define(shop, model.url)
+    model.will(RESPONSES.reply("done"))
+    shop.alice.run(AGENT, "Total?")
+    assert len(model.requests[-1]["input"]) == 1
 
 
 def test_deepseek_and_gemini_accept_turns_that_they_did_not_write(shop, model):

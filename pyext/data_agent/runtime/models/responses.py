@@ -12,7 +12,9 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
     ids = wire_ids(exchange.messages, source)
     items: list[Json] = []
     for message in exchange.messages:
-        if isinstance(message, Prompt):
+        if isinstance(message, Prompt) and items and items[-1].get("role") == "user":
+            items[-1]["content"] += f"\n\n{message.text}"  # Many chat templates refuse two in a row.
+        elif isinstance(message, Prompt):
             items.append({"role": "user", "content": message.text})
         elif isinstance(message, Reply):
             items += _assistant(message, message.source == source, ids)
@@ -71,10 +73,14 @@ def read(body: Json, request: Json) -> tuple[Reply, Usage]:
     # Reasoning must return with the items that followed it. The calls' arguments are stored already.
     if any(item["type"] == "reasoning" or item.get("phase") for item in items):
         reply.opaque = [item | {"arguments": ""} if item["type"] == "function_call" else item for item in items]
-    reason = "refusal" if refusal else (body.get("incomplete_details") or {}).get("reason") or body.get("status")
-    note_ending(reply, reason, refusal or (body.get("error") or {}).get("message"))
 
     used = body.get("usage") or {}
     details = used.get("input_tokens_details") or {}
     cache_read, cache_write = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
-    return reply, Usage(count(used.get("input_tokens")), cache_read, cache_write, count(used.get("output_tokens")))
+    usage = Usage(count(used.get("input_tokens")), cache_read, cache_write, count(used.get("output_tokens")))
+
+    reason = "refusal" if refusal else (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+    if reason == "completed" and usage.output >= count(request.get("max_output_tokens")) > 0:
+        reason = "max_output_tokens"  # llama.cpp calls every reply completed.
+    note_ending(reply, reason, refusal or (body.get("error") or {}).get("message"))
+    return reply, usage
