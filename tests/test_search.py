@@ -77,13 +77,15 @@ def test_any_query_is_just_words(shop):
 def test_languages_types_and_odd_names(shop):
     shop.owner.do("""
         CREATE DOMAIN shop.key AS uuid;
-        CREATE TABLE shop."Häuser %s {x}" ("Key" shop.key, "the ""name" varchar(20), t jsonb, body text[], digest char(9));
+        CREATE TABLE shop."Häuser %s {x}"
+          ("Key" shop.key, "the ""name" varchar(20), t jsonb, body text[], digest char(9));
         INSERT INTO shop."Häuser %s {x}" VALUES
           ('00000000-0000-0000-0000-000000000001', 'Alte Häuser', '{"ort": "Dörfer"}', '{Gärten}', 'Türen')""")
     spec = {"table": '"Häuser %s {x}"', "id_column": "Key", "title_column": 'the "name', "language": "German"}
     define(shop, **spec, text_columns=["T", "body", "digest", '"the ""name"'], attributes=[])
     shop.owner.do(
-        """INSERT INTO shop."Häuser %s {x}" ("Key", digest) VALUES (gen_random_uuid(), 'Fenster'), (NULL, 'Haus')"""
+        """INSERT INTO shop."Häuser %s {x}" ("Key", digest)
+           VALUES (gen_random_uuid(), 'Fenster'), (NULL, 'Haus')"""
     )
     for query in ("das Haus", "Dorf", "Garten", "Tür"):
         assert [hit["doc_title"] for hit in hits(shop.owner, query)] == ["Alte Häuser"]

@@ -41,9 +41,11 @@ def test_policies_run_as_the_caller_with_its_settings_and_cannot_write(shop):
         CREATE TABLE shop.tenants AS SELECT 'bob'::name AS name; GRANT ALL ON shop.tenants TO alice;
         CREATE FUNCTION shop.sees(seller name) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
           IF current_setting('app.tenant') = 'writer' THEN DELETE FROM tenants; END IF;
-          RETURN current_user = 'alice' AND seller IN (SELECT name FROM tenants WHERE name = current_setting('app.tenant'));
+          RETURN current_user = 'alice'
+             AND seller IN (SELECT name FROM tenants WHERE name = current_setting('app.tenant'));
         END $$;
-        ALTER TABLE shop.docs ENABLE ROW LEVEL SECURITY; CREATE POLICY by_tenant ON shop.docs USING (shop.sees(seller))""")
+        ALTER TABLE shop.docs ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY by_tenant ON shop.docs USING (shop.sees(seller))""")
     shop.alice.do("SET search_path = shop; SET app.tenant = 'bob'")
     assert found(shop.alice, "two") == ["3"]
     shop.alice.do("SET app.tenant = 'other'")
@@ -123,7 +125,7 @@ def test_indexing_runs_no_code_of_the_tables_owner(shop):
     shop.postgres.do("SET search_path = shop, pg_catalog")
     shop.postgres.create("search_service", "shop.finder", SPEC | {"attributes": []})
     shop.owner.do(
-        "INSERT INTO shop.docs VALUES (2, NULL, 'x'); UPDATE shop.docs SET body = 'kayak'; DELETE FROM docs WHERE id = 1"
+        "INSERT INTO shop.docs VALUES (2, NULL, 'x'); UPDATE docs SET body = 'kayak'; DELETE FROM docs WHERE id = 1"
     )
     refresh(shop.postgres)
     assert found(shop.postgres, "kayak") == ["2"]

@@ -7,7 +7,7 @@ import pytest
 
 from data_agent.installer.install import install
 from support import clusters
-from support.database import Database, raises
+from support.database import Database, in_background, raises
 from support.searching import DOCS, HIDE, define, entries, found, hits, index_tables, refresh, stock
 
 WORDS = ["apple", "pear", "plum", "fig", "lime", "kiwi"]
@@ -35,7 +35,8 @@ def test_the_index_changes_in_the_writers_transaction(shop):
     assert shop.postgres.rows(f"TABLE {passages}") == before
 
     shop.owner.do("""
-        CREATE FUNCTION shop.stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN new.body := ''stamped''; RETURN new; END';
+        CREATE FUNCTION shop.stamp() RETURNS trigger LANGUAGE plpgsql
+          AS 'BEGIN new.body := ''stamped''; RETURN new; END';
         CREATE TRIGGER stamp BEFORE UPDATE ON shop.docs FOR EACH ROW EXECUTE FUNCTION shop.stamp();
         UPDATE shop.docs SET year = 2000 WHERE id = 1""")
     assert found(shop.alice, "stamped") == ["1"]
@@ -80,11 +81,31 @@ def test_writers_of_the_same_words_do_not_wait_for_each_other(shop, isolation):
     for number, writer in enumerate(writers, 1):
         writer.do(f"SET lock_timeout = '2s'; BEGIN ISOLATION LEVEL {isolation}")
         writer.do("INSERT INTO shop.docs (id, body) VALUES (%s, 'kayak days')", 10 + number)
-        if isolation != "SERIALIZABLE":  # There, PostgreSQL's page locks make even the table's own updates conflict.
+        if isolation != "SERIALIZABLE":  # There, updates that read the same index page may conflict.
             writer.do("UPDATE shop.docs SET body = 'kayak days' WHERE id = %s", number)
     for writer in writers:
         writer.do("COMMIT")
     assert len(found(shop.alice, "kayak")) == (3 if isolation == "SERIALIZABLE" else 6)
+
+
+def test_writes_truncates_refreshes_and_searches_at_once_leave_no_row_out(shop):
+    stock(shop)
+    upsert = (
+        "INSERT INTO shop.docs (id, body) VALUES ({}, 'kayak {}') ON CONFLICT (id) DO UPDATE SET body = excluded.body"
+    )
+    chance = random.Random(3)
+    scripts = [
+        *([upsert.format(chance.randint(1, 20), chance.choice(WORDS)) for _ in range(300)] for _ in range(2)),
+        ["SELECT pg_sleep(0.02)", "TRUNCATE shop.docs"] * 10,
+        ["SELECT refresh_search_service('shop.finder')"] * 40,
+        ["SELECT search('shop.finder', 'kayak')"] * 100,
+    ]
+    for work in [in_background(list, map(shop.connect("owner").do, script)) for script in scripts]:
+        work.result()
+    rows = set(shop.owner.rows("SELECT id::text, body FROM shop.docs"))
+    assert {(hit["doc_id"], hit["text"]) for hit in hits(shop.owner, "kayak", 100)} == rows
+    refresh(shop.owner)
+    assert entries(shop) == len(rows)
 
 
 def test_a_writers_old_snapshot_loses_no_row(shop):
@@ -115,7 +136,8 @@ def test_renames_are_followed_and_drops_break_no_write(shop):
         with raises("2BP01" if "DROP" in change else "0A000", "data_agent_search"):
             shop.owner.do(f"ALTER TABLE shop.papers {change}")
 
-    writes = "INSERT INTO shop.papers VALUES (9); UPDATE shop.papers SET title = 'x'; DELETE FROM shop.papers; TRUNCATE shop.papers"
+    writes = """INSERT INTO shop.papers VALUES (9); UPDATE shop.papers SET title = 'x';
+        DELETE FROM shop.papers; TRUNCATE shop.papers"""
     for drop in ("DROP TEXT SEARCH CONFIGURATION shop.ours CASCADE", "ALTER TABLE shop.papers DROP content CASCADE"):
         shop.owner.do(f"{drop}; {writes}")
         with raises("55000", "has lost its table", "replace => true"):
@@ -130,7 +152,8 @@ def test_renames_are_followed_and_drops_break_no_write(shop):
 
 def test_partitions_and_what_refresh_catches_up_with(shop):
     shop.owner.do("""
-        CREATE TABLE shop.docs (id int, year int, title text, body text, PRIMARY KEY (id, year)) PARTITION BY LIST (year);
+        CREATE TABLE shop.docs (id int, year int, title text, body text, PRIMARY KEY (id, year))
+          PARTITION BY LIST (year);
         CREATE TABLE shop.first PARTITION OF shop.docs FOR VALUES IN (1);
         INSERT INTO shop.docs SELECT n, 1, 'old', 'kayak kayak' FROM generate_series(1, 30) AS n""")
     define(shop, id_column="id", attributes=["year"])
@@ -154,6 +177,15 @@ def test_partitions_and_what_refresh_catches_up_with(shop):
     assert found(shop.owner, "kayak raft") == []
     refresh(shop.owner)
     assert (len(found(shop.owner, "raft")), entries(shop)) == (2, 4)
+
+
+def test_refresh_removes_a_second_entry_of_one_row(shop):
+    stock(shop)
+    shop.postgres.do("SET session_replication_role = replica; DELETE FROM shop.docs WHERE id = 3")
+    shop.owner.do("INSERT INTO shop.docs VALUES (3, 'Warranty', 'Tents have a warranty of two years.')")
+    assert entries(shop) == 4
+    refresh(shop.owner)
+    assert (found(shop.alice, "tent"), entries(shop)) == (["3"], 3)
 
 
 def test_a_restored_dump_and_a_standby_search_as_the_original_does(private_shop, programs):

@@ -14,7 +14,7 @@ from statistics import mean, median
 
 from uv import find_uv_bin
 
-sys.path[:0] = map(str, Path(__file__).absolute().parents[1:3])
+sys.path.extend(map(str, Path(__file__).absolute().parents[1:3]))
 
 from report import figure, in_turn, ms, table, timed, verdict
 

@@ -10,7 +10,7 @@ from ..entry import entry
 from ..errors import AgentError, Code
 from ..models.client import Client
 from ..search.embedding import Embedder
-from ..search.refresh import Embedding, catch_up
+from ..search.refresh import Embedding, catch_up, lock
 from ..search.service import MOST_RESULTS, Service
 
 
@@ -42,7 +42,7 @@ def refresh(caller: Caller, name: str, max_passages: str | None, catches_up: str
         message = "a search service cannot be refreshed in a read-only transaction"
         raise AgentError(Code.WRONG_STATE, message, "Refresh it on the primary, in a transaction that may write.")
     service = Service(caller, loaded.root)
-    service.index.lock()
+    lock(service)
     if catches_up != "false":
         catch_up(service)
     if not (embedder := _embedder(service, loaded)):

@@ -33,6 +33,10 @@ FROM unnest($3, $4, $5) AS given (doc_id, title, body)
 WHERE NOT EXISTS (
   SELECT FROM {index}_passages WHERE digest = data_agent_internal.search_digest(given.doc_id, title, body) OFFSET 0)
 """
+_REMOVE_COPIES = """
+SELECT data_agent_internal.search_remove($1, ARRAY(
+  SELECT unnest((array_agg(id ORDER BY id))[2:]) FROM {index}_passages GROUP BY digest, start HAVING count(*) > 1))
+"""
 
 
 class Passage(Struct):
@@ -109,6 +113,10 @@ class Index:
     def keep_only(self, passages: str, kept: str) -> None:
         gone = "ARRAY(SELECT unnest($2::bigint[]) EXCEPT SELECT unnest($3::bigint[]))"
         spi.query(f"SELECT data_agent_internal.search_remove($1, {gone})", self.prefix, passages, kept)
+
+    @privileged
+    def remove_copies(self) -> None:
+        spi.query(self.sql(_REMOVE_COPIES), self.prefix)
 
     @privileged
     def rank(self, language: int, query: str, count: int, allowed: str | None) -> Scores:

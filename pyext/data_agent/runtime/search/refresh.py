@@ -18,22 +18,31 @@ SHORTEST_TEXT = 200
 _CHECKED_AT_ONCE = 20_000
 
 
+def lock(service: Service) -> None:
+    """The table before the index, as TRUNCATE takes them, or the two could deadlock."""
+    service.source.require_readable(service.caller)
+    service.index.lock()
+    with service.caller.writing(service.index.seconds):  # LOCK TABLE would not accept grants on columns.
+        spi.execute(f"SELECT {service.source.from_clause} WHERE false")
+
+
 def catch_up(service: Service) -> None:
     """After changes that fire no trigger: attaching, detaching or emptying a partition, or disabled triggers.
 
-    It takes no lock. A row that changes meanwhile may leave an entry too many, which matches nothing, but never one
-    too few.
+    Writers go on meanwhile. A row that they change may get an entry too many, so removing comes last.
     """
     index, reader = service.index, service.reader()
     if reader.is_partial:
         spi.notice(f"row security hides rows of {service.source.table} from you, so only those you see are refreshed")
         return
+    for documents in service.source.documents():
+        index.add(service.source.language, documents, only_missing=True)
     for after in range(0, index.last_id(), _CHECKED_AT_ONCE):
         entries = index.candidates(True, "id > $1::bigint AND id <= $2::bigint", after, after + _CHECKED_AT_ONCE)
         if entries.passages != "{}":
             index.keep_only(entries.passages, reader.sift(entries))
-    for documents in service.source.documents():
-        index.add(service.source.language, documents, only_missing=True)
+    if service.source.id_is_unique:
+        index.remove_copies()
 
 
 class Embedding:
