@@ -2,6 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 # A major version to provision from conda-forge, or the bin folder of an installed PostgreSQL.
 POSTGRES ?= 18
+MAJORS ?= 15 16 17 18
 BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q --postgres=$(POSTGRES)
@@ -25,7 +26,7 @@ live: $(READY)
 	$(PYTEST) tests/live $(ARGS)
 
 matrix: $(READY)
-	set -e; for major in 15 16 17 18; do $(MAKE) test POSTGRES=$$major; done
+	set -e; for major in $(MAJORS); do $(MAKE) test POSTGRES=$$major; done
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python tests/bench/run.py $(ARGS)
