@@ -1,5 +1,12 @@
 -- The relations $1, in that order, with only the columns that the caller may read. Comments stop after $2 characters
 -- and enums after $3 labels. The subselect hides the array's length, so that the plan is always index lookups.
+WITH enums AS MATERIALIZED (
+  SELECT jsonb_object_agg(t.oid::text, ARRAY(
+    SELECT enumlabel FROM pg_enum WHERE enumtypid IN (t.oid, t.typelem, t.typbasetype) ORDER BY enumsortorder LIMIT $3::int
+  )) AS labels
+  FROM pg_type AS t WHERE t.oid = ANY (ARRAY(
+    SELECT atttypid FROM pg_attribute WHERE attrelid = ANY ((SELECT $1::oid[])::oid[]) AND atttypid >= 16384))
+)
 SELECT coalesce(json_agg(json_build_array(
   c.oid::bigint, format('%s.%I', c.relnamespace::regnamespace, c.relname), c.relkind,
   (SELECT left(description, $2::int) FROM pg_description WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = 0),
@@ -7,9 +14,7 @@ SELECT coalesce(json_agg(json_build_array(
     SELECT json_build_array(quote_ident(a.attname), format_type(a.atttypid, a.atttypmod),
       (SELECT left(description, $2::int) FROM pg_description
        WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = a.attnum),
-      CASE WHEN a.atttypid >= 16384 THEN ARRAY(
-        SELECT enumlabel FROM pg_type AS t JOIN pg_enum ON enumtypid IN (t.oid, t.typelem, t.typbasetype)
-        WHERE t.oid = a.atttypid ORDER BY enumsortorder LIMIT $3::int) ELSE '{}' END)
+      coalesce((SELECT labels FROM enums) -> a.atttypid::text, '[]'))
     FROM pg_attribute AS a
     WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped AND has_column_privilege(c.oid, a.attnum, 'SELECT')
     ORDER BY a.attnum),
