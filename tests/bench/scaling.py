@@ -105,7 +105,7 @@ def schema(stage, db, size):
         db.bob.do("CREATE TEMPORARY TABLE scratch (); DROP TABLE scratch")
 
     yield Timing("A run after someone else's DDL", LINEAR, _asking(db), work.answer(7), 3, change_catalog)
-    db.alice.do("CREATE TABLE notes ()")
+    db.postgres.do("CREATE TABLE notes (); GRANT INSERT ON notes TO alice")
     db.alice.do("BEGIN; INSERT INTO notes DEFAULT VALUES")
     yield Timing("A run in a transaction that has written", FLAT, _asking(db), work.answer(7), 3)
 
