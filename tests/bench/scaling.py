@@ -110,6 +110,18 @@ def schema(stage, db, size):
     yield Timing("A run in a transaction that has written", FLAT, _asking(db), work.answer(7), 3)
 
 
+def semantic(stage, db, size):
+    metrics = [{"name": "revenue", "expr": "sum(amount)"}]
+    base = {"base_table": {"schema": "shop", "table": "orders"}, "primary_key": {"columns": ["id"]}}
+    base["dimensions"] = [{"name": f"dimension_{number}", "expr": f"customer + {number}"} for number in range(20)]
+    others = (base | {"name": f"table_{number}"} for number in range(size - 1))
+    spec = {"tables": [base | {"name": "orders", "metrics": metrics}, *others]}
+    yield Timing("`create_semantic_model`", LINEAR, _creating(db, "semantic_model", "shop.figures", spec), None, 3)
+    db.owner.create("agent", AGENT, ANALYST | {"tool_resources": {work.TOOL: {"semantic_model": "figures"}}}, True)
+    question = work.calling(work.TOOL, sql="SELECT sum(dimension_0) + 1.25 FROM orders WHERE dimension_0 = 7")
+    yield Timing("A run", LINEAR, lambda: answer(db.alice.run(AGENT, question)), work.answer(7))
+
+
 def documents(stage, db, size):
     # Sixty words each, some of them common and most rare, and one that no other document has.
     db.owner.do(f"""
@@ -156,6 +168,9 @@ def stored_runs(stage, db, size):
     yield Timing("`data-agent runs`", FLAT, lambda: cli(*listing).returncode, 0, 3)
     yield Timing("`data-agent install`, again", FLAT, lambda: cli("install", "-d", db.url).returncode, 0, 3)
     yield Timing("`purge_history` of them all", LINEAR, purge, 0, 1)
+    db.close()
+    work.check(cli("uninstall", "--yes", "-d", db.url).returncode, 0, "uninstall")
+    yield Timing("`data-agent install`, after `uninstall`", FLAT, lambda: cli("install", "-d", db.url).returncode, 0, 1)
 
 
 # Each case with what its size counts, its usual size, and its size for --quick.
@@ -167,6 +182,7 @@ CASES = {
     thread: ("turns", 200, 20),
     result: ("result rows", 1000, 100),
     schema: ("tables of 20 columns", 2000, 200),
+    semantic: ("tables in a semantic model", 10, 2),
     documents: ("documents", 2000, 100),
     rows: ("rows", 200, 20),
     stored_runs: ("stored runs", 10_000, 500),
