@@ -111,6 +111,21 @@ def test_replacing_keeps_grants_and_dropping_keeps_history(shop, model):
     ]
 
 
+def test_everyday_slips_get_a_way_on(shop):
+    for name in ("analyst", "shop.anaylst"):
+        with raises("42704", "Did you mean shop.analyst?"):
+            shop.alice.run(name)
+        with raises("42704") as caught:
+            shop.admin.run(name)
+        assert "Did you mean" not in str(caught.value)
+    with raises("22023", "use ask()"):
+        shop.alice.do("SELECT data_agent_run('shop.analyst', 'What is the total?')")
+    with raises("42704", 'did you mean "alice"?'):
+        shop.owner.grant("agent", "shop.analyst", "alise")
+    shop.owner.grant("agent", "shop.analyst", "stranger")
+    assert shop.owner.notices == ["role stranger cannot use it yet: it also needs GRANT data_agent_user TO stranger"]
+
+
 def test_definitions_are_transactional(shop, model):
     model.will("fine")
     with shop.owner.connection.transaction(force_rollback=True):

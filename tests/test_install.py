@@ -120,7 +120,7 @@ def test_install_refuses_with_a_remedy(new_database, monkeypatch):
     db = new_database(installed=False)
     refused = cli("install", "-d", db.cluster.url(db.name, "alice"))
     assert (refused.returncode, "is not a superuser" in refused.stderr, "user=postgres" in refused.stderr) == (1, 1, 1)
-    assert "Check that the server is up" in cli("install", "-d", db.cluster.url("no_such_database")).stderr
+    assert "Name the server, database and role" in cli("install", "-d", db.cluster.url("no_such_database")).stderr
     assert "not installed" in cli("key", "set", "m", "-d", db.url, input="k").stderr
 
     with monkeypatch.context() as patched:
@@ -237,6 +237,6 @@ def test_doctor_names_each_failure_with_its_remedy(shop, model, new_database):
     assert "data-agent key set scripted" in failed["model scripted"]
     install(shop.url)
     assert list(failures(shop.url)[1]) == ["model scripted"]
-    assert list(failures(new_database(installed=False).url)[1]) == ["release"]
-    assert list(failures(shop.cluster.url(shop.name, "alice"))[1]) == ["release"]
+    assert list(failures(new_database(installed=False).url)[1]) == ["installation"]
+    assert list(failures(shop.cluster.url(shop.name, "alice"))[1]) == ["installation"]
     assert failures(shop.cluster.url("no_such_database"))[0] == 2

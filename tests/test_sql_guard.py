@@ -269,3 +269,16 @@ def test_a_query_runs_exactly_when_postgresql_would_not_read_a_foreign_table(gua
 
     check()
     assert verdicts == {True, False}
+
+
+def test_a_transaction_that_has_written_still_notices_its_own_ddl(shop):
+    me = shop.postgres
+    me.do("CREATE TABLE notes (); CREATE FUNCTION f() RETURNS int IMMUTABLE RETURN 1")
+    me.do("SELECT pg_stat_force_next_flush()")
+    me.do("BEGIN; INSERT INTO notes DEFAULT VALUES")
+    assert me.tool("shop.analyst", "sales", sql="SELECT f()")["result_set"]["data"] == [["1"]]
+    me.do("SAVEPOINT before; ALTER FUNCTION f VOLATILE")
+    with raises("42501", "function f is not allowed"):
+        me.tool("shop.analyst", "sales", sql="SELECT f()")
+    me.do("ROLLBACK TO before")
+    assert me.tool("shop.analyst", "sales", sql="SELECT f()")["result_set"]["data"] == [["1"]]

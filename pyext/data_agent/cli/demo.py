@@ -99,5 +99,7 @@ def _what_next() -> None:
     terminal.say("\nThe sandbox is still running.", "bold")
     terminal.say(f"  Open psql:        {command} sandbox psql -U head_office")
     terminal.say(f"  Ask there:        SELECT ask('{AGENT}', '{QUESTIONS[0]}');")
+    url = f'-d "$({command} sandbox url -U head_office)"'
+    terminal.say(f"  Or converse:      {command} ask {AGENT} {url}")
     terminal.say(f"  Use a real model: {command} demo --base-url http://localhost:11434/v1 --model qwen3")
     terminal.say(f"  Stop it:          {command} sandbox down")

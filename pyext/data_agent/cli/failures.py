@@ -27,10 +27,18 @@ def explain(error: BaseException) -> tuple[str, str | None]:
             return str(told.message_primary), "Connect as a role that has it. Agents need GRANT data_agent_user."
         return "\n".join(filter(None, [told.message_primary, told.message_detail])), told.message_hint
     if isinstance(error, psycopg.Error):
-        return str(error).strip(), "Check that the server is up, and name it with -d DSN or the PG* variables."
+        return str(error).strip(), _how_to_connect(str(error))
     if isinstance(error, UnicodeError):
         return f"the input is not UTF-8: {error}", "Save it as UTF-8."
     return str(error), None
+
+
+def _how_to_connect(cause: str) -> str:
+    if "Peer authentication" in cause:
+        return "Run this as the system user of that name, as in: sudo -u postgres data-agent ..."
+    named = "Name the server, database and role with -d DSN or the PG* variables."
+    sandbox = 'For the sandbox, pass -d "$(data-agent sandbox url)".'
+    return f"{named} {sandbox}" if "FATAL" in cause else f"Check that the server is up. {named} {sandbox}"
 
 
 def report(error: BaseException) -> None:

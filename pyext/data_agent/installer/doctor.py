@@ -91,7 +91,7 @@ def examine(connection: Connection, call_models: bool) -> Iterator[Finding]:
     """Stops where the next checks could only repeat the failure."""
     for check, test in (
         ("server", _server),
-        ("release", _release),
+        ("installation", _release),
         ("runtime", lambda connection: f"loads under Python {_call(connection, 'python_version')[0]}"),
     ):
         yield (finding := _attempt(check, partial(test, connection)))

@@ -29,6 +29,6 @@ def plan(connection: Connection) -> dict[str, list[str]]:
     return {
         "Roles": [role + " (exists)" * (role in existing) for role in sorted(roles)],
         "Migrations": migrations,
-        "Grants": grants,
+        "Grants (the routines for models, keys, limits and retention also check for data_agent_admin)": grants,
         "Files": [f"{facts['root']}/{folder}" + " (exists)" * (folder in facts["folders"]) for folder in folders],
     }

@@ -44,7 +44,7 @@ def call(name: str, schemas: list[str], arguments: list[str | None]) -> Outcome:
     except (Exception, Interrupted) as raised:
         error = as_agent_error(raised)
         detail = "\n".join(filter(None, [error.run_id and f"run_id: {error.run_id}", error.detail]))
-        hint = error.hint or "See docs/reference.md."
+        hint = error.hint or "Correct that and try again."
         return None, [jsontext.storable(str(text)) for text in (error.code, error.message, hint, detail)]
     return (result if isinstance(result, list) else [result]), None
 

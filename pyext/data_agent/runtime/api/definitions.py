@@ -8,6 +8,11 @@ from ..definitions.store import Definition
 from ..entry import entry
 from ..errors import AgentError, Code
 
+_NOT_A_USER = """
+SELECT oid::regrole::text FROM pg_roles
+WHERE oid = $1::oid AND rolcanlogin AND NOT pg_has_role(oid, 'data_agent_user', 'USAGE')
+"""
+
 
 def _owned(caller: Caller, kind: str, name: str) -> Definition:
     definition = store.require(caller, creation.known_kind(kind), name)
@@ -38,17 +43,21 @@ def drop(caller: Caller, kind: str, name: str, if_exists: str | None) -> None:
     store.record(caller, "drop", kind, definition.full_name)
 
 
-def _change_grant(caller: Caller, kind: str, name: str, role: str, action: str, sql: str) -> None:
+def _change_grant(caller: Caller, kind: str, name: str, role: str, action: str, sql: str) -> int | None:
     definition = _owned(caller, kind, name)
-    spi.query(sql, definition.id, None if role.strip().lower() == "public" else store.find_role(role))
+    grantee = None if role.strip().lower() == "public" else store.find_role(role)
+    spi.query(sql, definition.id, grantee)
     store.record(caller, action, definition.kind, definition.full_name, role)
+    return grantee
 
 
 @entry("kind", "name", "role")
 @privileged
 def grant_usage(caller: Caller, kind: str, name: str, role: str) -> None:
     sql = "INSERT INTO data_agent_internal.grants VALUES ($1::uuid, $2::oid) ON CONFLICT DO NOTHING"
-    _change_grant(caller, kind, name, role, "grant", sql)
+    grantee = _change_grant(caller, kind, name, role, "grant", sql)
+    if quoted := spi.value(_NOT_A_USER, grantee):
+        spi.notice(f"role {quoted} cannot use it yet: it also needs GRANT data_agent_user TO {quoted}")
 
 
 @entry("kind", "name", "role")

@@ -1,5 +1,6 @@
 """The definitions' tables. Everything here must be called through the gateway."""
 
+import difflib
 import hashlib
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 from .. import jsontext, names
 from ..backend import spi
 from ..backend.caller import Caller
-from ..errors import AgentError, Code, excerpt
+from ..errors import AgentError, Code, choose_from, excerpt
 
 Checked = TypeVar("Checked")
 
@@ -18,6 +19,10 @@ _FIND = f"SELECT {COLUMNS} FROM data_agent_internal.find_definition($1::oid, $2,
 _EXACT = f"""
 SELECT {COLUMNS} FROM data_agent_internal.definitions AS d
 WHERE name = $3 AND schema_name = $2 AND namespace = CASE $1 WHEN 'team' THEN 'agent' ELSE $1 END FOR UPDATE
+"""
+_USABLE = """
+SELECT schema_name, name FROM data_agent_internal.definitions AS d
+WHERE namespace = CASE $2 WHEN 'team' THEN 'agent' ELSE $2 END AND data_agent_internal.may_use($1::oid, d)
 """
 _USERS = f"""
 SELECT {COLUMNS} FROM data_agent_internal.parts JOIN data_agent_internal.definitions AS d ON d.id = definition_id
@@ -79,7 +84,13 @@ def not_found(kind: str, text: str) -> AgentError:
 def require(caller: Caller, kind: str, text: str, home: str | None = None) -> Definition:
     if definition := find(caller, kind, text, home):
         return definition
-    raise not_found(kind, text)
+    error = not_found(kind, text)
+    usable = {row["name"]: row["schema_name"] for row in spi.query(_USABLE, caller.role, kind)}
+    for name in difflib.get_close_matches(
+        names.fold(text if kind == "model" else text.rpartition(".")[2])[:100], usable, n=1
+    ):
+        error.hint = f"Did you mean {names.display(usable[name], name) if usable[name] else name}? {error.hint}"
+    raise error
 
 
 def lock(kind: str, schema: str, name: str) -> Definition | None:
@@ -123,6 +134,7 @@ def find_role(text: str) -> int:
     lookup = "SELECT oid FROM pg_roles WHERE rolname::text = $1"
     role: int | None = spi.value(lookup, text) or spi.value(lookup, ".".join(names.split(text)))
     if not role:
-        raise AgentError(Code.NOT_FOUND, f'role "{excerpt(text)}" does not exist', "Create it with CREATE ROLE.")
+        roles = spi.value("SELECT array_agg(rolname::text) FROM pg_roles WHERE rolname !~ '^(pg|data_agent)_'")
+        raise AgentError(Code.NOT_FOUND, f'role "{excerpt(text)}" does not exist', choose_from(text, roles))
     remember_role(role)
     return role

@@ -91,11 +91,19 @@ async def _execute(task: "TaskLoop", call: Call, tool: Tool, step: Step) -> None
         _record(task, step, True, {"result": text})
         return
     limits.check_size("the run's tool output", run.stored_bytes, limits.RUN_BYTES)
-    # Committed first, so that a call which may have written is on record and is never made twice.
-    await run.save()
+    # A query can start while its record is being committed, unless an earlier call kept a cancel unheard.
+    if tool.is_guarded_query and run.steps[step.position - 1].kind == "model":
+        async with run.saving():
+            await _call(task, call, tool, step)
+    else:
+        await run.save()  # First, so that a call which may have written is on record and is never made twice.
+        await _call(task, call, tool, step)
+
+
+async def _call(task: "TaskLoop", call: Call, tool: Tool, step: Step) -> None:
     task.budget.check_time()
     earlier = [message for message in task.messages if isinstance(message, Result)]
-    invocation = Invocation(task.budget.deadline - time.monotonic(), run.row.run_id, step.position, earlier)
+    invocation = Invocation(task.budget.deadline - time.monotonic(), step.run_id, step.position, earlier)
     began = time.monotonic()
     try:
         result = await invoke(tool, call.arguments, invocation)

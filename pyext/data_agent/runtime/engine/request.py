@@ -114,6 +114,8 @@ def _object(text: str, what: str) -> Json:
 
 
 def decode(text: str, create_thread: bool = False) -> Request:
+    if not text[:1000].lstrip("\ufeff \t\r\n").startswith("{") and text[:1000].strip():
+        raise AgentError(Code.INVALID, "the request must be a JSON object", f"{_EXAMPLE} For plain text, use ask().")
     given = _object(text, "the request")
     problems = Problems("the request", {"system": "put it in the agent's instructions.system"}, _EXAMPLE)
     body = problems.read(given, _Body)

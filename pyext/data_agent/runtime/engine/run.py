@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -161,6 +163,9 @@ class Run:
         self.is_live = True
 
     async def write(self) -> None:
+        await (await self._send())
+
+    async def _send(self) -> asyncio.Future[None]:
         if not self.is_live:  # The server may have closed an idle journal while the prompt was being built.
             self.session = await connection.session(self.cast.caller)
             self.go_live()
@@ -168,9 +173,25 @@ class Run:
         self.row.last_write = "now"
         rows, self._changed = [self.row, *self._changed], []
         self.state_sent = self.row.state
-        await writer.save(self.session, rows, None if self.row.state in _LIVE else self.row.run_id)
+        return writer.save(self.session, rows, None if self.row.state in _LIVE else self.row.run_id)
 
     async def save(self) -> None:
         """Commits what changed. The run goes on only if that worked and nobody has stopped it."""
         await self.write()
+        self.check_not_stopped()
+
+    @asynccontextmanager
+    async def saving(self) -> AsyncIterator[None]:
+        """`save`, while the block does work that leaves no trace outside this backend."""
+        written = await self._send()
+        await asyncio.sleep(0)
+        if not writer.is_all_sent(self.session):  # The block may hold the thread for long.
+            await written
+        self.check_not_stopped()
+        try:
+            yield
+        except BaseException:
+            written.cancel()  # Only the wait: the write goes on.
+            raise
+        await written
         self.check_not_stopped()

@@ -159,12 +159,12 @@ class TaskLoop:
         run = self.run
         for limit in run.cast.blueprint.daily_limits:
             await spending.check(run.session, run.cast.caller, limit)
-        exchange = self._exchange(client)
         number = sum(step.kind == "model" for step in self.steps)
         step = run.add_step("model", self.row, State.RUNNING, name=client.model.name, step=number)
         run.row.model_calls += 1
         attempts = Attempts(self.budget.deadline)
-        await run.save()
+        async with run.saving():
+            exchange = self._exchange(client)
         try:
             async with asyncio.timeout_at(self.budget.deadline) as run.interruptible:
                 reply, usage = await client.complete(exchange, attempts)

@@ -40,6 +40,7 @@ class Session:
         self.live_runs: set[str] = set()
         # What this session has already made sure is stored.
         self.known: set[object] = set()
+        self.is_executing = False
         self._connection = connection
         self._wire = connection.pgconn
         self._prepared: dict[str, bytes] = {}
@@ -84,6 +85,7 @@ class Session:
                     await self._result()
                     self._prepared[sql] = name
                 self._wire.send_query_prepared(self._prepared[sql], values)
+                self.is_executing = not self._wire.flush()
                 result = await self._result()
             except psycopg.Error as error:
                 self.close()
@@ -91,6 +93,8 @@ class Session:
             except asyncio.CancelledError:
                 self.close()  # Its answer would reach the next statement.
                 raise
+            finally:
+                self.is_executing = False
         self._last_used = time.monotonic()
         found = result.get_value(0, 0) if result.ntuples else None
         return None if found is None else found.decode()

@@ -50,6 +50,11 @@ def save(session: Session, rows: Iterable[Row], ends_run: str | None = None) -> 
     return group.waiters[-1]
 
 
+def is_all_sent(session: Session) -> bool:
+    """Whether the server will commit every saved row without more work from us."""
+    return not _groups and session.is_executing
+
+
 def _start() -> None:
     global _writing
     if not _writing or _writing.done():

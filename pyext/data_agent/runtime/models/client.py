@@ -132,6 +132,10 @@ class Client:
             error.hint = "Redirects are not followed. An administrator can set base_url to the final address."
         elif response.status in (400, 413, 422):
             error.hint = "Check the model's options, and that its context_window is no larger than the server's."
+        elif response.status == 404:
+            error.hint = (
+                f'Check its model, and that its base_url\'s path is right: it is "{self._base.path}", often "/v1".'
+            )
         elif response.status == 429:
             error.hint = "Try again later, or set max_concurrency on the model."
         return error

@@ -36,6 +36,8 @@ class Tool:
     """An AgentError from `call` goes to the model, which may try again."""
 
     writes = False
+    # All that it does is run one SELECT behind the guard.
+    is_guarded_query = False
     # It only serves another tool, so calling it does not satisfy tool_choice.
     is_auxiliary = False
     # "approval", "answer" or "client" when a call pauses the run.

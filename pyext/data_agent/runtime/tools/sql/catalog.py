@@ -13,7 +13,11 @@ MOST_ENTRIES = 64
 # sees through an old snapshot, is not announced either. Only a lock that it does not hold yet makes the backend read
 # its announcements, so this takes one on a catalog that nothing else uses.
 _SETTLED = """
-SELECT pg_current_xact_id_if_assigned() IS NULL AND current_setting('transaction_isolation') = 'read committed'
+SELECT current_setting('transaction_isolation') = 'read committed' AND (
+  pg_current_xact_id_if_assigned() IS NULL OR current_setting('track_counts')::boolean AND NOT EXISTS (
+    -- It has written, but to no catalog.
+    SELECT FROM pg_class WHERE oid < 16384 AND relkind = 'r' AND 0 < pg_stat_get_xact_tuples_inserted(oid)
+      + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid)))
 WHERE NOT EXISTS (SELECT FROM pg_transform WHERE false)
 """
 

@@ -64,6 +64,8 @@ def normalised(question: str) -> str:
 class QueryTool(Tool, ABC):
     """A subclass says what its relations are, in `locate` and in `prompt`."""
 
+    is_guarded_query = True
+
     def __init__(self, declared: Declared, rules: Rules, verified_queries: list[Verified], caller: Caller) -> None:
         super().__init__(
             declared,
