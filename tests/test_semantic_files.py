@@ -43,6 +43,35 @@ def test_a_draft_loads_and_answers(db, tmp_path):
     assert missing.returncode == 1 and "schema sales does not exist" in missing.stderr
 
 
+def test_a_draft_leaves_out_views_and_secrets_and_finds_the_keys_of_partitions(db):
+    db.postgres.do("""
+        CREATE SCHEMA s; CREATE SCHEMA v; SET search_path = s;
+        CREATE TABLE staff (id int PRIMARY KEY, password text, "apiKey" text, reset_token uuid, pin int, tokens int,
+                            password_changed date, sid int, active int, paid int);
+        CREATE TABLE store (id int PRIMARY KEY);
+        CREATE TABLE pay (n int, staff_id int, owner_id int, rare_id int) PARTITION BY LIST (n);
+        CREATE TABLE pay1 PARTITION OF pay (FOREIGN KEY (staff_id) REFERENCES staff,
+          FOREIGN KEY (owner_id) REFERENCES staff, FOREIGN KEY (rare_id) REFERENCES store) FOR VALUES IN (1);
+        CREATE TABLE pay2 PARTITION OF pay (FOREIGN KEY (staff_id) REFERENCES staff,
+          FOREIGN KEY (owner_id) REFERENCES staff) FOR VALUES IN (2);
+        CREATE TABLE pay3 PARTITION OF pay (FOREIGN KEY (owner_id) REFERENCES store) FOR VALUES IN (3);
+        CREATE VIEW listed AS SELECT 1 AS n; CREATE MATERIALIZED VIEW kept AS SELECT 1 AS n;
+        CREATE VIEW v.listed AS SELECT 1 AS n""")
+    drafted = cli("draft", "s", "-d", db.url)
+    spec = yaml.safe_load(drafted.stdout)
+    _, staff, _ = spec["tables"]
+    assert [[each["name"] for each in staff[kind]] for kind in ("dimensions", "time_dimensions", "facts")] == [
+        ["id", "sid", "active"],
+        ["password_changed"],
+        ["tokens", "paid"],
+    ]
+    assert [each["name"] for each in spec["relationships"]] == ["pay_staff_id"]
+    for note in ("--views: kept, listed.", 'staff.password, staff."apiKey", staff.reset_token, staff.pin.', ": store."):
+        assert note in drafted.stderr
+    assert len(yaml.safe_load(cli("draft", "s", "--views", "-d", db.url).stdout)["tables"]) == 5
+    assert "Pass --views" in cli("draft", "v", "-d", db.url).stderr
+
+
 def test_snowflake_sql_keeps_its_meaning(db, tmp_path):
     db.postgres.do("CREATE TABLE t AS SELECT * FROM (VALUES (1, 2, date '2024-01-31'), (2, 2, NULL)) AS v (a, b, d)")
     metrics = [

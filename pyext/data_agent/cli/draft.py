@@ -1,6 +1,7 @@
 """draft: a first semantic model from a schema's keys and comments. It reads the catalog, and no rows."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -23,10 +24,21 @@ _LEFT_OUT = ("bytea", "tsvector", "vector")
 # Numbers that name something, and dates that only say when a row was last touched.
 _LABEL = re.compile(r"(^|_)(id|key|code|no|number|year|quarter|month|day|zip|phone)$")
 _HOUSEKEEPING = re.compile(r"(^|_)(updated?|modified|deleted)(_|$)")
+# Whole numbers that are ids (fid, userid, but not paid or bid) or flags.
+_ID_OR_FLAG = re.compile(r"[^ab]id$|^(is|has)_|(^|_)(active|enabled|disabled|deleted|flag|status|type)$")
+_SECRET_NUMBER = re.compile(r"(^|_)(ssn|pin|otp|cvv|cvc|(card|cc|social_security)_(number|num|no)|credit_card)$")
+_SECRET_TEXT = re.compile(
+    r"passw(or)?d|pass(phrase|code|hash)"
+    r"|(^|_)(pwd?|secrets?|tokens?|salt|credentials?|(api|access|private|signing|encryption)_?key)(_|$)"
+)
 
 
 @app.command()
-def draft(schema: Annotated[str, typer.Argument(help="The schema to describe.")], dsn: Dsn = "") -> None:
+def draft(
+    schema: Annotated[str, typer.Argument(help="The schema to describe.")],
+    views: Annotated[bool, typer.Option("--views", help="Include views and materialized views.")] = False,
+    dsn: Dsn = "",
+) -> None:
     """Print a semantic model drafted from a schema's keys and comments."""
     with connect(dsn) as connection:
         name = names.split(schema)[-1]
@@ -36,7 +48,23 @@ def draft(schema: Annotated[str, typer.Argument(help="The schema to describe.")]
     if not tables:
         remedy = """Check its spelling and your privileges. A name with capitals needs its quotes, as in '"Sales"'."""
         raise Problem(f"schema {names.display(name)} does not exist, or has no table that you may read", remedy)
-    terminal.write(yaml.safe_dump(_model(name, tables), sort_keys=False, allow_unicode=True, width=120))
+    # A view has no keys to join by, and its columns compete with those of the tables that it repeats.
+    skipped = [table["name"] for table in tables if table["is_view"] and not views]
+    if len(skipped) == len(tables):
+        raise Problem(f"schema {names.display(name)} has only views that you may read", "Pass --views to draft them.")
+    tables = [table for table in tables if views or not table["is_view"]]
+    model = _model(name, tables)
+    terminal.write(yaml.safe_dump(model, sort_keys=False, allow_unicode=True, width=120))
+    joined = {way[side] for way in model.get("relationships", []) for side in ("left_table", "right_table")}
+    alone = [table["logical"] for table in tables if table["logical"] not in joined and len(tables) > 1]
+    secrets = [names.display(table["name"], column) for table in tables for column in table["secrets"]]
+    for what, listed in {
+        "Views are left out, unless you pass --views": skipped,
+        "Columns that look like secrets are left out": secrets,
+        "No foreign key joins these to another table, so add any relationships yourself": alone,
+    }.items():
+        if listed:
+            terminal.note(f"{what}: {', '.join(listed)}.")
     terminal.note("Add the metrics, synonyms and filters that people ask about, then load it with `data-agent apply`.")
 
 
@@ -53,11 +81,20 @@ def _without_blanks(**entry: Any) -> Json:
     return {key: value for key, value in entry.items() if value}
 
 
+def _is_secret(column: Json) -> bool:
+    """A date such as password_changed_at tells nothing, and neither does a count of tokens."""
+    name = _unused(column["name"], set())
+    is_text = column["category"] not in ("N", "D", "T", "B", "E")
+    return bool(_SECRET_NUMBER.search(name) or (is_text and _SECRET_TEXT.search(name)))
+
+
 def _model(schema: str, tables: list[Json]) -> Json:
     taken: set[str] = set()
     for table in tables:
         table["logical"], own = _unused(table["name"], taken), set[str]()
-        table["columns"] = [column for column in table["columns"] if column["type"] not in _LEFT_OUT]
+        columns = [column for column in table["columns"] if column["type"] not in _LEFT_OUT]
+        table["secrets"] = [column["name"] for column in columns if _is_secret(column)]
+        table["columns"] = [column for column in columns if column["name"] not in table["secrets"]]
         table["names"] = {column["name"]: _unused(column["name"], own) for column in table["columns"]}
         table["keys"] = [key for key in table["keys"] if table["names"].keys() >= set(key["columns"])]
     return _without_blanks(
@@ -79,7 +116,7 @@ def _table(schema: str, table: Json) -> Json:
         if column["type"] in ("date", "timestamp", "timestamptz") and not _HOUSEKEEPING.search(name):
             kind = "time_dimensions"
         elif column["category"] == "N" and column["name"] not in in_keys and not _LABEL.search(name):
-            kind = "facts"
+            kind = "dimensions" if column["type"].startswith("int") and _ID_OR_FLAG.search(name) else "facts"
         kinds[kind].append(
             _without_blanks(
                 name=name,
@@ -99,16 +136,31 @@ def _table(schema: str, table: Json) -> Json:
     )
 
 
+def _foreign_keys(table: Json) -> dict[tuple[Any, ...], Json]:
+    """Its own, and those that most of its partitions have, unless another partition's points elsewhere."""
+    keys, partitions = {}, Counter[tuple[Any, ...]]()
+    targets: dict[frozenset[str], set[str]] = {}
+    own = set()
+    for key in table["keys"]:
+        if key["kind"] == "f":
+            link = (key["target"], *zip(key["columns"], key["target_columns"], strict=True))
+            keys[link] = key
+            partitions[link] += key["partitions"]
+            targets.setdefault(frozenset(key["columns"]), set()).add(key["target"])
+            if key["is_own"]:
+                own.add(link)
+    return {
+        link: key
+        for link, key in keys.items()
+        if link in own or (2 * partitions[link] > table["partitions"] and len(targets[frozenset(key["columns"])]) == 1)
+    }
+
+
 def _relationships(tables: list[Json]) -> Iterator[Json]:
     by_name = {table["name"]: table for table in tables}
     taken: set[str] = set()
     for table in tables:
-        foreign = {
-            (key["target"], *zip(key["columns"], key["target_columns"], strict=True)): key
-            for key in table["keys"]
-            if key["kind"] == "f"
-        }
-        for (target_name, *pairs), key in foreign.items():
+        for (target_name, *pairs), key in _foreign_keys(table).items():
             target = by_name.get(target_name)
             if target and target["names"].keys() >= set(key["target_columns"]):
                 own = [table["names"][column] for column in key["columns"]]
