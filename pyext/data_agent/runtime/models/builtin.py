@@ -28,9 +28,12 @@ def reply(messages: list[Message], tools: list[Tool], sample_questions: list[str
         if isinstance(result, Result) and result.name in by_name:
             if not result.ok:
                 return _decline([f"The tool {result.name} failed: {result.value.get('error')}."], [])
-            if text := by_name[result.name].narrate(calls[result.call_id].arguments, result.value):
-                return Reply(text=text, source=SOURCE)
-            reasons.append(f"Nothing relevant was found by {result.name}.")
+            try:
+                if text := by_name[result.name].narrate(calls[result.call_id].arguments, result.value):
+                    return Reply(text=text, source=SOURCE)
+                reasons.append(f"Nothing relevant was found by {result.name}.")
+            except AgentError as refusal:
+                reasons.append(refusal.message)
 
     tried = {call.name for call in calls.values()}
     for tool in sorted(tools, key=lambda tool: tool.is_last_resort):

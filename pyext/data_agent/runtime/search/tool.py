@@ -1,5 +1,6 @@
 """The search tool."""
 
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -9,9 +10,10 @@ from .. import jsontext
 from ..backend import spi
 from ..definitions.draft import Draft
 from ..definitions.tool import Declared
-from ..errors import AgentError, Code
+from ..errors import AgentError, Code, excerpt
 from ..jsontext import Json
 from ..models.messages import Reply, Result
+from ..semantic.english.words import phrase
 from ..shapes import Strict
 from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
 from ..tools.environment import Environment
@@ -26,6 +28,18 @@ _FILTER = (
     "Operators: @eq, @gte, @lte, @contains (for arrays), @and, @or, @not. Columns: "
 )
 _WORDS = "SELECT tsvector_to_array(data_agent_internal.search_words($1::oid, $2))"
+_SPELLINGS = """
+SELECT word, tsvector_to_array(data_agent_internal.search_words($1::oid, word)) AS stems FROM unnest($2::text[]) AS word
+"""
+_TABLE = "SELECT relname::text FROM pg_class WHERE oid = $1::oid"
+# Words that ask for a search, and are no part of what is sought.
+_REQUEST = re.compile(r"(please |(can|could) you )*((find|show|give|get|tell) (me|us)|(search|look) for) ", re.I)
+_ABOUT = re.compile(
+    r"((are|is) there |do (we|you) have |find |show |list )?((an?|any|some|the|all|which|what) )?"
+    r"(?P<noun>\w+) ((is|are) )?(about|mentions?|mentioning) ",
+    re.I,
+)
+_ANY_TEXT = {"anything", "something", "document", "passage", "text", "information"}
 
 
 class _Resource(Strict):
@@ -118,18 +132,45 @@ class SearchTool(Tool):
         warnings += dict.fromkeys(text for each in found for text in each.warnings if text not in warnings)
 
     def propose(self, questions: list[str]) -> Json | None:
-        question = questions[-1]
-        return {"query": question} if question.strip() and len(question.encode()) <= QUERY_BYTES else None
+        question = questions[-1].strip()
+        if not question or len(question.encode()) > QUERY_BYTES:
+            return None
+        if request := _REQUEST.match(question):
+            question = question[request.end() :]
+        if (about := _ABOUT.match(question)) and self._names_every_row(about["noun"]):
+            question = question[about.end() :]
+        return {"query": question}
+
+    def _names_every_row(self, noun: str) -> bool:
+        """In a table of films, "films about sharks" asks only for sharks."""
+        table = spi.value(_TABLE, self._service(self._checked.seconds).source.relation)
+        return bool(set(phrase(noun)) & {*_ANY_TEXT, *phrase(table)})
 
     def narrate(self, arguments: Json, result: Any) -> str | None:
         """Quotes the passages that hold most of the question. The best match alone may share just one word with it."""
         language = self._service(self._checked.seconds).source.language
         asked = set(spi.value(_WORDS, language, arguments["query"]))
         relevant = []
+        closest: set[str] = set()
         for each in msgspec.convert(result, Found).search_results:
             shared = asked.intersection(spi.value(_WORDS, language, f"{each.doc_title} {each.text}"))
+            closest = max(closest, shared, key=len)
             # Letters count too, because short words say little, and some languages list no stop words.
             if 2 * len(shared) > len(asked) and 2 * len("".join(shared)) > len("".join(asked)):
                 relevant.append((len(shared), each))
+        if closest and not relevant:
+            raise self._partly_found(language, arguments["query"], closest)
         most = max((count for count, _ in relevant), default=0)
         return "\n\n".join([citations.quoted(each) for count, each in relevant if count == most][:MOST_QUOTED]) or None
+
+    def _partly_found(self, language: Any, query: str, found: set[str]) -> AgentError:
+        words = list(dict.fromkeys(re.findall(r"\w+", query)))
+        spelt = [row for row in spi.query(_SPELLINGS, language, words) if row["stems"]]
+        has, lacks = (
+            excerpt(", ".join(f'"{row["word"]}"' for row in spelt if found.issuperset(row["stems"]) == is_held), 100)
+            for is_held in (True, False)
+        )
+        message = f"Nothing relevant was found by {self.name} for the question as a whole"
+        if has and lacks:
+            message += f": the closest passage has {has} but not {lacks}. To see it, leave out what it lacks"
+        return AgentError(Code.INVALID, f"{message}.")

@@ -8,6 +8,10 @@ from ..errors import AgentError, Code
 from .model import Model, Relationship
 
 
+class SeveralWays(AgentError):
+    """More than one relationship leads to a table."""
+
+
 def reach(model: Model, start: str, avoiding: Collection[str] = ()) -> set[str]:
     """The tables of which each row of `start` has at most one row, itself included."""
     found, pending = {start}, [start]
@@ -62,7 +66,19 @@ def junction(model: Model, start: str, ends: set[str]) -> str:
     return nearest[0]
 
 
+def bridges(model: Model, table: str) -> list[str]:
+    """The tables whose rows each pair a row of this one with a row of another."""
+    found = []
+    for name, ways in model.ways_out.items():
+        key = set(model.tables[name].key)
+        pairing = [way for way in ways if key > set(way.source_columns)]
+        is_bridge = key == {column for way in pairing for column in way.source_columns}
+        if is_bridge and any(way.target == table for way in pairing):
+            found.append(name)
+    return found
+
+
 def _ambiguous(start: str, ways: list[Relationship]) -> AgentError:
     choices = " or ".join(sorted({way.name for way in ways}))
     message = f"{names.display(start)} reaches {names.display(ways[0].target)} in several ways, by {choices}"
-    return AgentError(Code.INVALID, message, "Choose one with using_relationships.")
+    return SeveralWays(Code.INVALID, message, "Choose one with using_relationships.")

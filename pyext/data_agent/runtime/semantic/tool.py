@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct, structs
@@ -26,6 +26,9 @@ from .keys import Claim, FalseKey
 from .logical import Relations
 from .model import Model
 from .outline import Outline
+
+if TYPE_CHECKING:
+    from .english.reader import Reader
 
 _STAGED = re.compile(r'@((?:(?:"[^"]*"|[^"./])+\.)*)(?:"[^"]*"|[^"./])+/(?:.*/)?([^/]+)\.ya?ml', re.IGNORECASE)
 _DESCRIPTION = (
@@ -81,6 +84,7 @@ class SemanticTool(QueryTool):
         self.description = "\n".join(filter(None, [declared.description.strip(), _DESCRIPTION]))
         self.schema = object_schema([], **request.PROPERTIES, sql=_SQL)
         self._definition = definition
+        self._reader: Reader | None = None  # Of the question that was last proposed for.
         self.verified_queries = self.model.verified_queries
         self.rules = structs.replace(rules, functions=rules.functions + self.model.functions)
 
@@ -155,17 +159,19 @@ class SemanticTool(QueryTool):
         from .english import reader
 
         catalog.refresh()
-        return reader.Reader(self, self._definition.digest).arguments(questions)
+        self._reader = reader.Reader(self, self._definition.digest)
+        return self._reader.arguments(questions)
 
     def narrate(self, arguments: Json, result: Any) -> str:
         reading = f"I read this as {result['reading']}.\n" if "reading" in result else ""
         return reading + narration.in_words(result)
 
     def suggestions(self) -> list[str]:
-        from .english import reader
-
         verified = super().suggestions()
-        return [*verified[:3], *reader.Reader(self, self._definition.digest).examples(), *verified[3:]]
+        if not (reader := self._reader):
+            return verified
+        first = 0 if reader.subjects() else 3
+        return list(dict.fromkeys([*reader.rephrasings(), *verified[:first], *reader.examples(), *verified[first:]]))
 
 
 class _TableLookup(Lookup):

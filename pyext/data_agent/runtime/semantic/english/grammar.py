@@ -7,12 +7,13 @@ clause    = by group {and group}  |  monthly  |  condition
 condition = [in] ([dimension] value {and value} [dimension] | [time dimension] period | filter | table)
 """
 
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
 
 from ...errors import excerpt
-from .terms import Term, refusal
+from .terms import Term, not_a_filter, refusal
 from .words import Role
 
 DEFAULT_TOP = 10
@@ -60,6 +61,9 @@ def parse(terms: list[Term]) -> Parsed:
         furthest = max(furthest, parser.place)
     if furthest >= len(terms):
         raise refusal("the question does not say what to measure")
+    for before, noun in pairwise(terms[max(0, furthest - 1) : furthest + 3]):  # As in "active customers".
+        if before.roles.keys() <= {Role.FACT, Role.DIMENSION} and Role.TABLE in noun.roles:
+            raise not_a_filter(before)
     raise refusal(f'I cannot tell what "{excerpt(terms[furthest].text, 40)}" means at its place in the question')
 
 

@@ -1,10 +1,10 @@
 """Gives the terms of a parsed question their one meaning in the model, as arguments for the compiler."""
 
 from ...jsontext import Json
-from .. import request
+from .. import joins, request
 from ..model import Column, Filter, Metric, Model, Table
 from .grammar import Condition, Measure, Parsed
-from .terms import Term, refusal
+from .terms import Term, not_a_filter, refusal
 from .vocabulary import Vocabulary
 from .words import Role, phrase
 
@@ -109,6 +109,10 @@ class Interpretation:
                     if summed.family == "whole" and summed.aggregation == "sum":
                         return summed if isinstance(summed, Metric) else request.aggregate(summed, "sum")
         if not tables and Role.DIMENSION in roles:
+            # "How many categories" counts a column's values, but "how many customers are active" does not.
+            head = words.index("of") - 1 if "of" in words else -1
+            if words[head] == term.words[head].text:
+                raise not_a_filter(term)
             return request.aggregate(request.choose(self.model, term.text, roles[Role.DIMENSION], ()), "count_distinct")
         raise refusal(f'the semantic model does not say how to count "{term.text}"')
 
@@ -182,7 +186,12 @@ class Interpretation:
 
     def _reached(self, named: Column | Filter) -> Column | Filter:
         if named.table not in request.shared_reach(self.model, self.homes):
-            raise refusal(f"{named.full_name} does not describe the rows of {' and '.join(sorted(self.homes))}")
+            cause = f"{named.full_name} does not describe the rows of {' and '.join(sorted(self.homes))}"
+            for home in sorted(self.homes):
+                for bridge in joins.bridges(self.model, home):
+                    if named.table in joins.reach(self.model, bridge) and not self.model.tables[bridge].unreadable:
+                        raise refusal(f"{cause}: each can have several, which {bridge} lists")
+            raise refusal(cause)
         return named
 
     def _condition(self, condition: Condition) -> tuple[Column | Filter | Role, list[Json]]:

@@ -11,11 +11,12 @@ from ... import names
 from ...backend import spi
 from ...errors import AgentError
 from ...jsontext import Json
+from ...models.builtin import MOST_SUGGESTIONS
 from ...tools.sql import catalog, results
 from .. import joins, request
 from ..compiler import compile_request
 from ..model import Column, literal
-from . import grammar, terms
+from . import grammar, suggesting, terms
 from .grammar import Parsed
 from .meaning import Interpretation
 from .terms import Question, Values, refusal
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
 MOST_FOLLOW_UPS = 20
 MOST_SPELLINGS = 1000
-_NAMED = (Role.METRIC, Role.FACT, Role.DIMENSION, Role.FILTER)
+MOST_CANDIDATES = 40
+_COLUMNS = (Role.FACT, Role.DIMENSION, Role.FILTER)
 
 
 class Reader:
@@ -40,6 +42,11 @@ class Reader:
         )
         self._deadline = time.monotonic() + tool.rules.seconds  # For all of its lookups together.
         self._today = date.fromisoformat(tool.caller.today)
+        self._failed: dict[str, str] = {}  # For a table whose lookup failed, a sentence that says so.
+        # The last question, as far as it was read.
+        self._asked: Question | None = None
+        self._terms: list[terms.Term] = []
+        self._values: Values = {}
 
     def arguments(self, questions: list[str]) -> Json:
         try:
@@ -49,11 +56,22 @@ class Reader:
                 raise refusal("Looking for the question's unknown words in the tables took too long.") from None
             is_sentence = error.message.startswith(("the ", "say ", "no ", "this "))  # Else it starts with a name.
             message = error.message[0].upper() + error.message[1:] if is_sentence else error.message
+            if isinstance(error, joins.SeveralWays):
+                message += ". The model's author can choose one, with using_relationships on a metric"
             raise AgentError(error.code, f"{message}.") from None
 
     def _arguments(self, questions: list[str]) -> Json:
-        turns = self._turns(questions[-MOST_FOLLOW_UPS - 1 :])
-        arguments = Interpretation(self._model, self._vocabulary, turns).arguments()
+        if all(table.unreadable for table in self._model.tables.values()):
+            remedy = "ask their owner for SELECT on them, and USAGE on their schema"
+            raise refusal(f"You may read none of the semantic model's tables; {remedy}")
+        return self._compiled(self._turns(questions[-MOST_FOLLOW_UPS - 1 :]))
+
+    def _compiled(self, turns: list[Parsed]) -> Json:
+        meaning = Interpretation(self._model, self._vocabulary, turns)
+        arguments = meaning.arguments()
+        # Such a table might have given a value a second meaning. One that the answer cannot reach has no say.
+        if failed := self._failed.keys() & request.shared_reach(self._model, meaning.homes):
+            raise refusal(self._failed[min(failed)])
         compile_request(self._model, request.read(self._model, arguments))
         return arguments
 
@@ -77,25 +95,38 @@ class Reader:
     def _parse(self, text: str, earlier: list[str]) -> Parsed:
         question = Question(text, self._vocabulary, self._today)
         found = question.terms({})
+        values: Values = {}
+        if is_last := not self._asked:
+            self._asked, self._terms, self._values = question, found, values
         if stretches := question.possible_values():
             tables = set(self._tables(found))
             if not any(term.roles.keys() & {Role.METRIC, Role.FACT} for term in found):
                 for each in earlier:
                     with suppress(AgentError):
                         tables.update(self._tables(Question(each, self._vocabulary, self._today).terms({})))
-            values: Values = {}
             for table in sorted({other for each in tables for other in joins.reach(self._model, each)}):
                 for column, stretch, value in self._lookup(table, list(stretches)):
                     values.setdefault(stretches[stretch], {}).setdefault(column, []).append(value)
             found = question.terms(values)
-        terms.check_known(found)
+        if is_last:
+            self._terms = found
+        terms.check_known(found, [*self._hidden(), *self._failed.values()])
         return grammar.parse(found)
 
-    def _tables(self, found: list[terms.Term]) -> Iterator[str]:
+    def _hidden(self) -> Iterator[str]:
+        """It counts what the caller may not read, and names none of it."""
+        tables = self._model.tables.values()
+        readable = sum(not table.unreadable for table in tables)
+        if readable < len(tables):
+            yield f"You may read only {readable} of the semantic model's {len(tables)} tables"
+        elif any(column.unreadable for table in tables for column in table.columns.values()):
+            yield "You may read only some of the semantic model's columns"
+
+    def _tables(self, found: list[terms.Term], roles: tuple[Role, ...] = _COLUMNS) -> Iterator[str]:
         for term in found:
             yield from (table.name for table in term.roles.get(Role.TABLE, []))
             yield from request.homes(self._model, term.roles.get(Role.METRIC, []))
-            yield from (named.table for role in _NAMED[1:] for named in term.roles.get(role, []))
+            yield from (named.table for role in roles for named in term.roles.get(role, []))
 
     def _lookup(self, name: str, stretches: list[str]) -> Iterator[tuple[Column, str, str]]:
         """One pass over the table's text dimensions, as the caller. The author's samples count even without rows."""
@@ -113,8 +144,14 @@ class Reader:
             f"LATERAL (VALUES {cells}) AS c (place, spelling), (VALUES {wanted}) AS w (stretch, lowered) "
             "WHERE lower(c.spelling) = w.lowered"
         )
-        with self._tool.caller.reading(max(0.001, self._deadline - time.monotonic())):
-            result = results.read(sql, MOST_SPELLINGS)
+        try:
+            with self._tool.caller.reading(max(0.001, self._deadline - time.monotonic())):
+                result = results.read(sql, MOST_SPELLINGS)
+        except AgentError as error:
+            if error.code == spi.TIMED_OUT:
+                raise
+            self._failed[name] = f"I could not look for values in {names.display(name)}: {error.message}"
+            return
         if result["truncated"]:
             raise refusal("the question matches too many values")
         found = {(int(place), int(stretch), value) for place, stretch, value in result["result_set"]["data"]}
@@ -126,22 +163,30 @@ class Reader:
                     found.add((place, lowered[value.lower()], value))
         yield from ((columns[place], stretches[stretch], value) for place, stretch, value in sorted(found))
 
-    def examples(self) -> list[str]:
-        """Questions that this model answers."""
-        found: dict[str, None] = {}
-        for text in islice(self._candidates(), 30):
-            with suppress(AgentError):
-                if len(found) < 5 and self._arguments([text]):
-                    found[text[0].upper() + text[1:]] = None
-        return list(found)
+    def rephrasings(self) -> list[str]:
+        """The refused question, with what it left open settled in each way. It reads no table again."""
+        if not self._asked:
+            return []
+        return self._answerable(suggesting.rephrasings(self._model, self._asked.text, self._terms))
 
-    def _candidates(self) -> Iterator[str]:
-        columns = self._model.offered_columns()
-        measures = [each.name for each in self._model.metrics.values() if each.is_offered]
-        measures += (each.name for each in columns if each.is_fact and each.aggregation)
-        measures += (f"number of {table.name}" for table in self._model.tables.values() if not table.unreadable)
-        dimensions = [each for each in columns if each.family == "text" and not each.is_fact and not each.unique]
-        groups = ["month", *(each.name for each in sorted(dimensions, key=lambda each: not each.samples))]
-        for place, measure in enumerate(measures):
-            for group in groups[2 * place : 2 * place + 2] or [""]:
-                yield f"{measure}{group and ' by '}{group}".replace("_", " ")
+    def examples(self) -> list[str]:
+        """Questions that this model answers, about the tables that were asked about if there are any."""
+        return self._answerable(suggesting.examples(self._model, self.subjects()))
+
+    def subjects(self) -> list[str]:
+        measured = [term for term in self._terms if term.roles.keys() & {Role.TABLE, Role.METRIC, Role.FACT}]
+        return list(dict.fromkeys(self._tables(measured or self._terms, (Role.FACT,) if measured else _COLUMNS)))
+
+    def _answerable(self, candidates: Iterator[str]) -> list[str]:
+        found: dict[str, None] = {}
+        for text in islice(candidates, MOST_CANDIDATES):
+            spi.tick()
+            with suppress(AgentError):
+                read = Question(text, self._vocabulary, self._today).terms(self._values)
+                terms.check_known(read, [])
+                if (parsed := grammar.parse(read)).measures or parsed.is_listing:
+                    self._compiled([parsed])
+                    found[text[0].upper() + text[1:]] = None
+            if len(found) == MOST_SUGGESTIONS:
+                break
+        return list(found)

@@ -38,11 +38,18 @@ def refusal(message: str) -> AgentError:
     return AgentError(Code.INVALID, message)
 
 
+def not_a_filter(term: Term) -> AgentError:
+    return refusal(
+        f'"{term.text}" names a column, and does not say which rows you mean; group by it, '
+        "or have a filter for those rows added to the semantic model"
+    )
+
+
 class Question:
     def __init__(self, text: str, vocabulary: Vocabulary, today: date) -> None:
-        self._text = text.strip().rstrip("?.!？。 ")
-        self._all = words.split(self._text[:MOST_CHARACTERS])
-        if len(self._text) > MOST_CHARACTERS or len(self._all) > MOST_WORDS:
+        self.text = text.strip().rstrip("?.!？。 ")
+        self._all = words.split(self.text[:MOST_CHARACTERS])
+        if len(self.text) > MOST_CHARACTERS or len(self._all) > MOST_WORDS:
             raise refusal(f"the question is too long: I read up to {MOST_WORDS} words")
         self._words = [word for word in self._all if not word.is_silent]
         self._vocabulary = vocabulary
@@ -62,7 +69,7 @@ class Question:
         return found
 
     def _term(self, span: list[Word], values: Values) -> Term:
-        term = Term(self._text[span[0].start : span[-1].end], span, {})
+        term = Term(self.text[span[0].start : span[-1].end], span, {})
         plain = [word.text for word in span]
         term.roles = KEYWORDS.get(tuple(plain), {}) | self._vocabulary.meanings(term.phrase)
         if tuple(plain) in values:
@@ -99,13 +106,14 @@ class Question:
                 plain = tuple(word.text for word in span if not word.is_silent)
                 is_operator = len(plain) == 1 and plain[0] in words.NEGATIONS | words.COMPARISONS
                 if any(word.start in is_open for word in span) and not is_operator:
-                    text = self._text[first.start : span[-1].end]
+                    text = self.text[first.start : span[-1].end]
                     yield text, plain
                     if end == len(self._all):  # The question's last full stop may belong to "Acme Inc."
                         yield text + ".", plain
 
 
-def check_known(terms: list[Term]) -> None:
+def check_known(terms: list[Term], gaps: list[str]) -> None:
+    """`gaps` are sentences about where an unknown word could not be looked for."""
     unknown = [term for term in terms if not term.roles]
     plain = {term.words[0].text: excerpt(term.text, 40) for term in unknown}
     for word, text in plain.items():
@@ -117,4 +125,5 @@ def check_known(terms: list[Term]) -> None:
         raise refusal(f'"{text}" needs a year')
     if plain:
         listed = ", ".join(f'"{text}"' for text in list(plain.values())[:5])
-        raise refusal(f"I found {listed} neither in the semantic model nor among the related values that you may read")
+        cause = f"I found {listed} neither among the names nor among the related values that you may read"
+        raise refusal(". ".join([cause, *gaps]))
