@@ -163,3 +163,34 @@ def test_approval_and_writing_are_separate_and_a_waiting_run_can_be_cancelled(de
     assert [desk.alice.states(view) for view in ("team", "task", "tool")] == [["FAILED"] * 2] * 3
     assert {(row["error_code"], row["end_date"] is None) for row in desk.alice.history("team")} == {("DA004", False)}
     assert desk.alice.run("shop.analyst", following(first, "anew"))["status"] == "waiting_for_human"
+
+
+def test_what_comes_with_a_decision_reaches_the_model_and_the_thread(desk, model):
+    model.will(call("refund", amount=1), "done")
+    waiting = desk.alice.run("shop.analyst")
+    reply = following(waiting, decision(items(waiting, "tool_use")[0], "Allow Once"), "But no more.")
+    desk.alice.run("shop.analyst", reply | {"tool_choice": {"type": "none"}})
+    assert (model.last_message, "tools" in model.requests[-1]) == ("But no more.", False)
+    assert '"paid"' in json.dumps(model.requests[-1]).replace("\\", "")
+    listed = desk.alice.value("SELECT thread_messages(%s, 10, 0)", waiting["metadata"]["thread_id"])["messages"]
+    assert listed[1]["content"] == reply["messages"][0]["content"]
+
+
+def test_a_call_behind_a_question_is_approved_only_after_the_answer(desk, model):
+    desk.owner.create("agent", "shop.analyst", {"tools": ["refund"], "enable_human_tool": True}, replace=True)
+    calls = [("refund", {"amount": 1}), ("ask_human", {"question": "The second too?"}), ("refund", {"amount": 2})]
+    model.will(Say(calls=calls))
+    asked = desk.alice.resume(desk.alice.run("shop.analyst"), approve=True)
+    assert answer(asked) == "The second too?"
+    waiting = desk.alice.resume(asked, "No!")
+    assert (answer(waiting).startswith("Approve refund"), refunds(desk)) == (True, [1])
+    desk.alice.do("SELECT cancel_run(%s)", waiting["metadata"]["run_id"])
+    latest = desk.alice.value("SELECT thread_messages(%s)", waiting["metadata"]["thread_id"])["messages"][0]
+    assert (latest["status"], answer(latest)) == ("failed", "")
+
+
+def test_nobody_is_asked_to_approve_for_a_run_that_could_not_go_on(desk, model):
+    desk.owner.create("agent", "shop.analyst", {"tools": ["refund"], "orchestration": {"budget": {"steps": 1}}}, True)
+    model.will(call("refund", amount=1))
+    with raises("DA002", "step budget"):
+        desk.alice.run("shop.analyst")

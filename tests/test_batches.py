@@ -1,15 +1,12 @@
-"""data_agent_run_many and fill_column."""
+"""data_agent_run_many."""
 
 import json
 import threading
 import time
-from decimal import Decimal
-
-import pytest
 
 from support.clusters import TOTAL
 from support.database import answer, eventually, in_background, message, raises, responses
-from support.model_server import Hold, Raw, answers_with
+from support.model_server import Hold, Raw, answers_with, call, shout
 
 
 def many(session, agent, bodies, concurrency=16):
@@ -19,14 +16,6 @@ def many(session, agent, bodies, concurrency=16):
     rows = session.dicts("SELECT * FROM data_agent_run_many(%s, %s::jsonb[], %s)", agent, encoded, concurrency)
     responses.extend(row["response"] for row in rows if row["response"])
     return rows
-
-
-def asked(request):
-    return request["messages"][1]["content"]
-
-
-def shout(request):
-    return Raw({"error": "no"}, 400) if "bad" in asked(request) else asked(request).upper()
 
 
 class Gauge:
@@ -131,88 +120,9 @@ def test_a_long_batch_reports_progress(shop, model):
     assert shop.alice.notices[0] == "1 of 2 runs done, 0 failed"
 
 
-@pytest.fixture
-def tickets(shop, model):
-    shop.postgres.do("""
-        CREATE TABLE tickets (desk text, id int, body text, label varchar(8), facts jsonb, PRIMARY KEY (desk, id));
-        INSERT INTO tickets SELECT 'd' || n % 2, n, 't' || n FROM generate_series(1, 1200) AS n;
-        GRANT SELECT, UPDATE ON tickets TO alice; GRANT SELECT ON tickets TO bob""")
-    priced = {"base_url": model.url, "default": True, "max_retries": 0, "price": {"input": 100}}
-    shop.postgres.create("model", "scripted", priced, True)
-    model.otherwise = shout
-    return shop
-
-
-FILL = "CALL fill_column('shop.analyst', 'tickets', 'label', 'body'{})"
-
-
-def test_fill_column_keeps_its_work_after_a_cancel_and_pays_only_for_the_rest(tickets, model):
-    model.will(*[shout] * 1100, *[Hold()] * 16)
-    filling = in_background(tickets.alice.do, FILL.format(""))
-    eventually(lambda: len(model.requests) == 1116, 120)
-    tickets.postgres.do("SELECT pg_cancel_backend(%s)", tickets.alice.pid)
-    with raises("57014"):
-        filling.result()
-    assert tickets.postgres.value("SELECT count(label) FROM tickets") == 1100
-    assert tickets.alice.rows(FILL.format("")) == [(100, 0, Decimal("1.00"))]
-    assert len(model.requests) == 1216
-    assert tickets.postgres.value("SELECT bool_and(label = upper(body)) FROM tickets")
-    assert tickets.alice.value("SHOW search_path") == "public,data_agent"
-
-
-def test_fill_column_records_failures_by_key_until_they_are_filled(tickets):
-    tickets.postgres.do("""
-        DELETE FROM tickets WHERE id > 6;
-        UPDATE tickets SET body = CASE id WHEN 2 THEN 'bad'
-          WHEN 3 THEN 'far too long' WHEN 4 THEN NULL ELSE body END""")
-    assert tickets.alice.rows(FILL.format(""))[0][:2] == (3, 2)
-    failures = "SELECT primary_key, error_code FROM user_ai_agent_fill_failures ORDER BY 2"
-    assert tickets.alice.rows(failures) == [({"desk": "d1", "id": "3"}, "22001"), ({"desk": "d0", "id": "2"}, "DA001")]
-    assert tickets.bob.rows(failures) == []
-    tickets.postgres.do("UPDATE tickets SET body = 'ok' WHERE id = 2")
-    assert tickets.alice.rows(FILL.format(""))[0][:2] == (1, 1)
-    assert tickets.alice.rows(failures) == [({"desk": "d1", "id": "3"}, "22001")]
-
-
-def test_fill_column_stops_at_its_cost_cap(tickets, model):
-    assert tickets.alice.rows(FILL.format(", max_cost => 0.255")) == [(25, 0, Decimal("0.25"))]
-    assert len(model.requests) == 25
-    assert "stopped at max_cost" in tickets.alice.notices[-1]
-
-
-def test_fill_column_never_writes_an_answer_to_an_input_that_has_changed(tickets, model):
-    model.will(hold := Hold("OLD"))
-    filling = in_background(tickets.alice.rows, FILL.format(", filter => 'id = 1'"))
-    assert hold.reached.wait(10)
-    tickets.postgres.do("UPDATE tickets SET body = 'new' WHERE id = 1")
-    hold.released.set()
-    assert filling.result()[0][:2] == (0, 1)
-    assert tickets.postgres.value("SELECT count(label) FROM tickets") == 0
-
-
-def test_fill_column_writes_validated_json_and_never_a_refusal(tickets, model):
-    tickets.postgres.create("agent", "typed", {"output_schema": {"type": "object", "required": ["n"]}})
-    tickets.postgres.create("agent", "plain", {"models": {"orchestration": "builtin"}})
-    model.otherwise = '{"n": 1}'
-    tickets.postgres.do("CALL fill_column('typed', 'tickets', 'facts', 'tickets.body || id', filter => 'id < 3')")
-    assert tickets.postgres.column("SELECT facts FROM tickets WHERE facts IS NOT NULL") == [{"n": 1}] * 2
-    declined = "CALL fill_column('plain', 'tickets', 'facts', 'body', filter => 'id = 9')"
-    assert tickets.postgres.rows(declined) == [(0, 1, None)]
-
-
-def test_fill_column_refuses_before_it_pays(tickets, model):
-    with raises("42501", "permission denied for table tickets"):
-        tickets.bob.do(FILL.format(""))
-    with raises("2D000", "outside a transaction block"), tickets.alice.connection.transaction():
-        tickets.alice.do(FILL.format(""))
-    with raises("42704", 'no column "lable"'):
-        tickets.alice.do(FILL.format("").replace("label", "lable"))
-    with raises("42703", "bdy"):
-        tickets.alice.do(FILL.format("").replace("body", "bdy"))
-    with raises("42501", "Use SET, not SET LOCAL"):
-        tickets.postgres.do(f"""DO $$ DECLARE x bigint; y bigint; z numeric; BEGIN
-                                SET LOCAL ROLE alice; {FILL.format(", NULL, 1, 1, NULL, x, y, z")}; END $$""")
-    tickets.postgres.do("ALTER TABLE tickets DROP CONSTRAINT tickets_pkey")
-    with raises("22023", "no primary key"):
-        tickets.alice.do(FILL.format(""))
-    assert model.requests == []
+def test_one_runs_sql_does_not_spend_anothers_time_budget(shop, model):
+    shop.owner.do("CREATE FUNCTION shop.slow() RETURNS void STABLE RETURN pg_sleep(0.5)")
+    shop.owner.create("tool", "shop.slow", {"function": "slow"})
+    shop.owner.create("agent", "shop.analyst", {"tools": ["slow"], "orchestration": {"budget": {"seconds": 4}}}, True)
+    model.otherwise = lambda request: "done" if request["messages"][-1]["role"] == "tool" else call("slow")
+    assert [row["error"] for row in many(shop.alice, "shop.analyst", ["q"] * 12)] == [None] * 12

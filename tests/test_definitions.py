@@ -126,6 +126,13 @@ def test_everyday_slips_get_a_way_on(shop):
     assert shop.owner.notices == ["role stranger cannot use it yet: it also needs GRANT data_agent_user TO stranger"]
 
 
+def test_an_agent_does_not_outlive_its_schema(shop):
+    shop.owner.do("DROP SCHEMA shop CASCADE")
+    with raises("55000", "was dropped or renamed"):
+        shop.alice.run("shop.analyst")
+    shop.owner.do("SELECT drop_agent('shop.analyst')")
+
+
 def test_definitions_are_transactional(shop, model):
     model.will("fine")
     with shop.owner.connection.transaction(force_rollback=True):

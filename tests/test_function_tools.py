@@ -171,3 +171,26 @@ def test_the_client_executes_a_tool_without_a_resource(shop, model):
     assert answer(shop.postgres.run("client", {"messages": conversation})) == "stateless"
     for request in model.requests[1:]:
         assert [json.loads(each["content"]) for each in request["messages"][-2:]] == [{"c": -3}, "warm"]
+
+
+def test_a_procedures_results_look_like_a_functions(shop):
+    db = shop.postgres
+    db.do(r"""
+        CREATE TYPE pair AS (a numeric, b jsonb[]);
+        CREATE PROCEDURE mixed(OUT r pair, OUT bytes bytea, OUT day date, OUT nothing int) LANGUAGE sql
+          AS $$ SELECT ROW('NaN', ARRAY['{"k": 1}'::jsonb])::pair, '\x00ff'::bytea, date '2024-02-03', NULL::int $$;
+        SET DateStyle = 'SQL, MDY'""")
+    agent_with(db, "mixed")
+    expected = {"r": {"a": "NaN", "b": [{"k": 1}]}, "bytes": "\\x00ff", "day": "2024-02-03", "nothing": None}
+    assert db.tool("worker", "mixed")["result"] == expected
+
+
+def test_an_input_schema_as_people_type_it(shop, model):
+    shop.postgres.do("CREATE FUNCTION same(x int DEFAULT 1) RETURNS int STABLE RETURN x")
+    for schema in ({"properties": None, "required": None}, {"properties": {"x": {}}, "required": "x"}):
+        for resources, status in (({}, "waiting_for_human"), ({"same": {"identifier": "same"}}, "completed")):
+            tools = [{"tool_spec": {"type": "generic", "name": "same", "input_schema": schema}}]
+            shop.postgres.create("agent", "worker", {"tools": tools, "tool_resources": resources}, replace=True)
+            model.reset()
+            model.will(call("same", x=2), "done")
+            assert shop.postgres.run("worker")["status"] == status

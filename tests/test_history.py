@@ -238,3 +238,11 @@ def test_memory_and_descriptors_stay_flat_over_5000_runs(shop, model):
     assert later_memory - memory < 3000
     assert later_descriptors <= descriptors + 2
     assert shop.alice.value("SELECT count(*) FROM user_ai_agent_team_history WHERE state = 'SUCCEEDED'") == 5000
+
+
+def test_a_reply_that_was_cut_off_is_not_shown_as_the_answer(shop, model):
+    model.will(Say("The total is 12", finish="length"))
+    shop.alice.run("shop.analyst", function="try_data_agent_run")
+    assert "The total is 12" in shop.alice.history("model")[0]["reply"]
+    said = "user_cloud_ai_conversation_prompts JOIN user_ai_agent_team_history USING (conversation_id)"
+    assert shop.alice.rows(f"SELECT prompt, prompt_response FROM {said}") == [("q", None)]

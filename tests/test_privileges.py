@@ -57,7 +57,7 @@ ACTIONS = {
     "set a key": "SELECT data_agent_internal.call('admin.key_pad')",
     "set identity settings": "SELECT set_identity_settings('bob', '{{app.user}}')",
     "set a daily limit": "SELECT set_daily_limit('bob', 1)",
-    "purge": "SELECT data_agent_internal.call('retention.purge_batch', '-infinity', '-infinity', '1')",
+    "purge": "CALL purge_history('90 days')",
     "erase": "SELECT erase_role_content('bob')",
 }
 
@@ -67,6 +67,8 @@ def may(session, sql):
         with session.connection.transaction(force_rollback=True):
             session.do(sql)
     except psycopg.Error as error:
+        if error.sqlstate == "2D000":  # It got as far as its first commit.
+            return "yes"
         assert error.sqlstate in ("42501", "42704"), error
         return "-"
     return "yes"

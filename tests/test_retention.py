@@ -37,7 +37,11 @@ def test_a_purge_spares_what_is_recent_live_or_waiting_and_leaves_no_orphans(sho
         shop.alice.do("CALL purge_history('1 day')")
     with raises("22023", "negative"):
         shop.admin.do("CALL purge_history('-1 day')")
-    assert shop.admin.value("CALL purge_history('1 day', batch_size => 2)") == 5
+    with raises("22023", "Write it like '90 days'"):
+        shop.admin.do("CALL purge_history('90')")
+    with raises("2D000", "outside a transaction block"), shop.admin.connection.transaction():
+        shop.admin.do("CALL purge_history('1 day')")
+    assert shop.admin.value("CALL purge_history(interval '1 day', batch_size => 2)") == 5
     assert sorted(shop.admin.states(audience="dba")) == ["RUNNING", "SUCCEEDED", "SUCCEEDED", "WAITING_FOR_HUMAN"]
     messages = shop.alice.value("SELECT thread_messages(%s)", old["metadata"]["thread_id"])["messages"]
     assert [each["parent_id"] for each in messages] == [recent["metadata"]["user_message_id"], 0]
@@ -92,7 +96,12 @@ def test_daily_limits_count_a_role_and_each_of_its_end_users(shop, model):
         shop.alice.run("shop.analyst")
     with raises("42501"):
         shop.alice.do("SELECT set_daily_limit('alice')")
-    shop.admin.do("SELECT set_daily_limit('alice')")
+    shop.admin.do("SELECT set_daily_limit('alice'), set_daily_limit('data_agent_user', tokens => 1)")
+    with raises("DA007"):
+        shop.alice.run("shop.analyst")
+    for session in (shop.owner, shop.postgres, shop.postgres):
+        session.run("shop.analyst")
+    shop.admin.do("SELECT set_daily_limit('data_agent_user')")
     shop.alice.run("shop.analyst")
 
     shop.admin.do("""SELECT set_identity_settings('bob', '{app.user}'), set_daily_limit('bob', cost => 4),
@@ -106,4 +115,4 @@ def test_daily_limits_count_a_role_and_each_of_its_end_users(shop, model):
         *(None, 'end user "ann" has reached its daily cost limit of 1', None, None, None),
         'role "bob" has reached its daily cost limit of 4',
     ]
-    assert len(model.requests) == 7
+    assert len(model.requests) == 10

@@ -147,7 +147,7 @@ def test_tool_choice_is_enforced_even_when_the_server_ignores_it(shop, model):
     forced = [each.get("tool_choice", {}).get("function", {}).get("name") for each in model.requests]
     assert forced == ["analyst_tool", "search_tool", "search_tool", None]
     with raises("DA006", "tool_choice requires a call"):
-        run({"type": "required"}, "no", "no", "no")
+        run({"type": "required"}, call("search_tool"), "no", "no", "no")
 
 
 def test_output_schema_gives_validated_json_or_a_failure(shop, model):
@@ -171,6 +171,10 @@ def test_output_schema_gives_validated_json_or_a_failure(shop, model):
     model.otherwise = "{}"
     with raises("DA006", "'code' is a required property"):
         shop.postgres.run("typed")
+    for schema, number in (({"type": "integer"}, "3.0"), ({"multipleOf": 0.01}, "1e30")):
+        shop.postgres.create("agent", "number", {"output_schema": schema}, replace=True)
+        model.will(number)
+        assert shop.postgres.run("number")["output"] == Decimal(number)
     for bad, phrase in [
         ({"type": "objekt"}, "not a valid JSON Schema"),
         ({"$ref": "other.json"}, "outside the schema"),

@@ -199,6 +199,14 @@ def test_values_are_exact_whatever_the_callers_settings(shop):
         ("n", "fixed", 2),
     ]
     assert table["result_set"]["data"] == [["3", "30.50", "1.00"]]
+    shop.owner.do("""CREATE DOMAIN shop.flag AS boolean; CREATE DOMAIN shop.price AS numeric(5, 2);
+                     CREATE TABLE shop.domains AS SELECT true::shop.flag, 1::shop.price""")
+    table = shop.owner.tool("shop.analyst", "sales", sql="TABLE domains")["result_set"]
+    assert table["data"] == [["true", "1.00"]]
+    assert [(each["type"], each["scale"]) for each in table["resultSetMetaData"]["rowType"]] == [
+        ("boolean", 0),
+        ("fixed", 2),
+    ]
     assert rows(shop.alice, "SELECT FROM orders") == [[], []]
     assert shop.alice.value("SHOW DateStyle") == "German, DMY"
 

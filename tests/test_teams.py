@@ -6,8 +6,9 @@ import time
 import pytest
 
 from data_agent.sandbox import sample
-from support.database import answer, following, raises
-from support.model_server import Raw, call
+from support.clusters import TOTAL
+from support.database import answer, following, message, raises
+from support.model_server import Raw, call, query
 
 
 @pytest.fixture
@@ -204,3 +205,12 @@ def test_the_sample_returns_desk(shop, model):
         ("ask_human", 0, None, None),
         ("refund", 1, "head_office", True),
     ]
+
+
+def test_tool_choice_reaches_through_a_supervisor(crew, model):
+    crew.create("team", "press", {"agents": members("shop.analyst"), "supervisor_agent": "boss"})
+    model.will(
+        "made up", call("delegate", agent="analyst", instruction="Look."), query(TOTAL), "430.50", "It is 430.50."
+    )
+    assert answer(crew.run("press", message("q", tool_choice={"type": "tool", "name": ["sales"]}))) == "It is 430.50."
+    assert ["tool_choice" in request for request in model.requests] == [True, True, True, False, False]

@@ -126,3 +126,11 @@ def test_a_thread_longer_than_one_page_is_read_whole(shop, model):
     model.records = True
     shop.alice.do("SELECT ask('shop.analyst', 'q261', %s)", thread)
     assert said(model)[::2] == [f"q{n}" for n in range(1, 262)]
+
+
+def test_a_large_schema_is_cut_to_a_small_context_window(shop, model):
+    columns = ", ".join(f"column_{n} text" for n in range(20))
+    shop.owner.do(";".join(f"CREATE TABLE shop.table_{n} ({columns})" for n in range(100)))
+    shop.admin.create("model", "scripted", {"base_url": model.url, "default": True, "context_window": 8000}, True)
+    model.will("fits")
+    assert answer(shop.owner.run("shop.analyst", "column of table")) == "fits"

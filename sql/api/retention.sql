@@ -1,21 +1,28 @@
--- A procedure that commits cannot have a SET clause, so this one qualifies every name.
+-- A procedure that commits cannot have a SET clause, so these qualify every name.
+CREATE OR REPLACE PROCEDURE data_agent.purge_history(
+  older_than text, batch_size integer DEFAULT 2000, INOUT purged bigint DEFAULT NULL
+) LANGUAGE plpgsql AS $$
+DECLARE
+  results pg_catalog.text[];
+  problem pg_catalog.text[];
+BEGIN
+  PERFORM data_agent.current_run();  -- Loads the runtime.
+  CALL data_agent_internal.python_that_commits('retention.purge', '{}', ARRAY[older_than, batch_size::pg_catalog.text], results, problem);
+  PERFORM data_agent_internal.raise(problem);
+  purged := results[1];
+END
+$$;
+COMMENT ON PROCEDURE data_agent.purge_history(text, integer, bigint) IS
+  'The same, for an age as text. It refuses a bare number, which PostgreSQL would read as seconds.';
+
 CREATE OR REPLACE PROCEDURE data_agent.purge_history(
   older_than interval, batch_size integer DEFAULT 2000, INOUT purged bigint DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
-DECLARE
-  cutoff pg_catalog.text := pg_catalog.btrim(pg_catalog.to_json(pg_catalog.now() OPERATOR(pg_catalog.-) older_than)::pg_catalog.text, '"');
-  batch pg_catalog.text[] := '{0,-infinity}';
 BEGIN
-  PERFORM data_agent_internal.call('retention.begin_purge', older_than::pg_catalog.text);
-  purged := 0;
-  WHILE batch[2] IS NOT NULL LOOP
-    batch := data_agent_internal.call_for_rows('retention.purge_batch', cutoff, batch[2], batch_size::pg_catalog.text);
-    purged := purged OPERATOR(pg_catalog.+) batch[1]::bigint;
-    COMMIT;
-  END LOOP;
+  CALL data_agent.purge_history(pg_catalog.concat(older_than), batch_size, purged);
 END
 $$;
-COMMENT ON PROCEDURE data_agent.purge_history IS
+COMMENT ON PROCEDURE data_agent.purge_history(interval, integer, bigint) IS
   'For administrators: deletes the runs that ended that long ago, committing batch by batch. Live and waiting runs stay.';
 
 CREATE OR REPLACE FUNCTION data_agent.erase_role_content(role text, end_user text DEFAULT NULL) RETURNS bigint LANGUAGE sql

@@ -96,7 +96,8 @@ BEGIN
     UPDATE data_agent_internal.tasks SET state = 'FAILED', end_date = now(), error_message = reason
     WHERE run_id = id AND end_date IS NULL;
     UPDATE data_agent_internal.steps
-    SET state = 'FAILED', end_date = now(), output = json_build_object('status', 'error', 'result', json_build_object('error', reason))
+    SET state = 'FAILED', end_date = now(), end_turn = turn,
+        output = json_build_object('status', 'error', 'result', json_build_object('error', reason))
     WHERE run_id = id AND end_date IS NULL;
   END IF;
 END

@@ -8,13 +8,14 @@ DECLARE
 BEGIN
   LOOP
     UPDATE data_agent_internal.daily_usage SET tokens = tokens + more_tokens, cost = cost + more_cost
-    WHERE limit_id = under_limit AND end_user = coalesce(of_end_user, '') AND day = midnight
+    WHERE limit_id = under_limit AND invoker = role AND end_user = coalesce(of_end_user, '') AND day = midnight
     RETURNING tokens || ' ' || cost INTO totals;
     IF FOUND THEN
       RETURN totals;
     END IF;
     INSERT INTO data_agent_internal.daily_usage
-    SELECT under_limit, coalesce(of_end_user, ''), midnight, coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
+    SELECT under_limit, role, coalesce(of_end_user, ''), midnight,
+           coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost), 0)
     FROM data_agent_internal.steps
     WHERE kind = 'model' AND start_date >= midnight AND invoker = role AND end_user = coalesce(of_end_user, end_user)
     ON CONFLICT DO NOTHING;
@@ -91,7 +92,8 @@ BEGIN
   UPDATE data_agent_internal.steps SET (input, output, diagnostics, error_message) = (NULL, NULL, NULL, NULL) WHERE run_id = ANY (ids);
   UPDATE data_agent_internal.tasks SET error_message = NULL WHERE run_id = ANY (ids);
   UPDATE data_agent_internal.runs SET (params, error_message) = ('{}', NULL) WHERE run_id = ANY (ids);
-  DELETE FROM data_agent_internal.fill_failures WHERE invoker = ANY (roles) AND end_user = coalesce(of_end_user, end_user);
+  DELETE FROM data_agent_internal.fill_failures
+  WHERE run_id = ANY (ids) OR (invoker = ANY (roles) AND end_user = coalesce(of_end_user, end_user));
   RETURN cardinality(ids);
 END
 $$;

@@ -101,7 +101,7 @@ CREATE TABLE data_agent_internal.steps (
   task_name text,
   input text,
   output text,
-  diagnostics text,
+  diagnostics text,  -- for a person's message that is more than text, its content items
   call_id text,
   tool_type text,
   waits_for text CHECK (waits_for IN ('answer', 'approval', 'client')),
@@ -166,11 +166,12 @@ CREATE TABLE data_agent_internal.fill_failures (
 
 CREATE TABLE data_agent_internal.daily_usage (
   limit_id uuid,
+  invoker regrole,
   end_user text,
   day timestamptz,
   tokens bigint NOT NULL,
   cost numeric NOT NULL,
-  PRIMARY KEY (limit_id, end_user, day)
+  PRIMARY KEY (limit_id, invoker, end_user, day)
 );
 
 -- The views read each table through a partitioned parent that has the row security. A security_barrier view

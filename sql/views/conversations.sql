@@ -24,7 +24,7 @@ CALL pg_temp.publish('cloud_ai_conversation_prompts',
       SELECT CASE WHEN kind = 'tool' THEN coalesce(input::json ->> 'question', input) ELSE output::json ->> 'text' END
       FROM data_agent_internal.visible_steps AS last
       WHERE last.run_id = s.run_id AND last.turn = s.turn
-        AND (kind IN ('model', 'builtin') OR waits_for IS NOT NULL)
+        AND (kind IN ('model', 'builtin') AND r.state = 'SUCCEEDED' AND r.turn = s.turn OR waits_for IS NOT NULL)
       ORDER BY position DESC LIMIT 1) AS response
     FROM data_agent_internal.visible_runs AS r JOIN data_agent_internal.visible_steps AS s USING (run_id)
     WHERE s.kind IN ('user', 'answer')

@@ -194,3 +194,9 @@ class ModelServer(ThreadingHTTPServer):
 def answers_with(sql, tool="sales"):
     """For `otherwise`: proposes one query for each question, then answers."""
     return lambda request: "done" if request["messages"][-1]["role"] == "tool" else query(sql, tool)
+
+
+def shout(request):
+    """For `otherwise`: the question in capitals, or HTTP 400 if it holds "bad"."""
+    question = request["messages"][1]["content"]
+    return Raw({"error": "no"}, 400) if "bad" in question else question.upper()

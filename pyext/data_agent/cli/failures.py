@@ -30,7 +30,7 @@ def explain(error: BaseException) -> tuple[str, str | None]:
         return str(error).strip(), _how_to_connect(str(error))
     if isinstance(error, UnicodeError):
         return f"the input is not UTF-8: {error}", "Save it as UTF-8."
-    return str(error), None
+    return str(error), "Choose a path that you may use." if isinstance(error, PermissionError) else None
 
 
 def _how_to_connect(cause: str) -> str:

@@ -73,7 +73,7 @@ def uninstall(dsn: Dsn = "", yes: Annotated[bool, typer.Option("--yes", help="Do
             if sys.stdin.readline().strip() != database:
                 raise Problem("not confirmed, so nothing was removed", f'Type "{database}", or pass --yes.')
         removal.uninstall(connection)
-    terminal.say("Uninstalled.")
+    terminal.say("Uninstalled. The plpython3u extension stays; drop it if nothing else needs it.")
 
 
 @app.command()

@@ -29,6 +29,8 @@ WHERE spec IS NOT NULL ORDER BY 1, 2
 def stored(connection: Connection, audience: str = "user", schemas: Collection[str] = ()) -> list[Entry]:
     """What the role owns, or with the audience `dba`, everything. Models are in no schema."""
     wanted = {names.split(schema)[-1] for schema in schemas}
+    for missing in wanted - {name for (name,) in connection.execute("SELECT nspname FROM pg_catalog.pg_namespace")}:
+        raise Problem(f'schema "{missing}" does not exist', "Check --schema.")
     found = []
     with connection.transaction():
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

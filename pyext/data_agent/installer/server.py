@@ -46,7 +46,7 @@ def prepare(connection: Connection) -> None:
     if value(connection, "SHOW is_superuser") != "on":
         raise Problem(
             f'role "{connection.info.user}" is not a superuser',
-            "Connect as one, as in -d 'dbname=mydb user=postgres'. Only a superuser can create PL/Python functions.",
+            "Connect as one, as in -d 'dbname=mydb user=postgres'. Only a superuser can manage PL/Python code.",
         )
     connection.execute(_SETTINGS)
 

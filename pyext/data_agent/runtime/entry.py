@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _entries: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {}
 _busy = False
-# Set while a tool runs, for current_run().
+# The run whose coroutine is executing, for current_run().
 calling_run: ContextVar[str | None] = ContextVar("calling_run", default=None)
 
 

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import jsonschema
@@ -33,6 +35,16 @@ def _unique(validator: Any, wanted: bool, instance: Any, schema: Json) -> Iterat
             yield ValidationError("has repeated items")
 
 
+def _multiple(validator: Any, factor: int | Decimal, instance: Any, schema: Json) -> Iterator[ValidationError]:
+    if validator.is_type(instance, "number") and Fraction(instance) % Fraction(factor):
+        yield ValidationError(f"{instance} is not a multiple of {factor}")
+
+
+def _is_integer(checker: Any, instance: Any) -> bool:
+    """Our numbers are exact, and the library knows 3.0 for an integer only as a float."""
+    return type(instance) is int or (isinstance(instance, Decimal) and instance == instance.to_integral_value())
+
+
 def _timed(keyword: _Keyword) -> _Keyword:
     def check(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
         if time.monotonic() > _deadline:
@@ -42,9 +54,16 @@ def _timed(keyword: _Keyword) -> _Keyword:
     return check
 
 
-_KEYWORDS: dict[str, _Keyword] = {**Draft202012Validator.VALIDATORS, "pattern": _pattern, "uniqueItems": _unique}
+_KEYWORDS: dict[str, _Keyword] = {
+    **Draft202012Validator.VALIDATORS,
+    "pattern": _pattern,
+    "uniqueItems": _unique,
+    "multipleOf": _multiple,
+}
 _Validator = jsonschema.validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator, {name: _timed(keyword) for name, keyword in _KEYWORDS.items()}
+    Draft202012Validator,
+    {name: _timed(keyword) for name, keyword in _KEYWORDS.items()},
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
 )
 
 

@@ -1,5 +1,7 @@
 """Purging, erasing and daily limits. The work is in sql/internal/070_retention.sql."""
 
+import re
+
 from ..backend import spi
 from ..backend.caller import Caller
 from ..backend.gateway import privileged
@@ -13,26 +15,28 @@ SELECT array_agg(DISTINCT role::oid::text) FROM data_agent_internal.known_roles
 WHERE role = to_regrole(quote_ident($1))
    OR (to_regrole(quote_ident($1)) IS NULL AND data_agent_internal.role_name(role) = $1)
 """
+_PURGE_BATCH = """
+SELECT purged, to_json(reached) #>> '{}' AS reached
+FROM data_agent_internal.purge_batch($1::timestamptz, $2::timestamptz, greatest($3::integer, 1))
+"""
 
 
-@entry("older_than")
-@privileged
-def begin_purge(caller: Caller, older_than: str) -> None:
+@entry("older_than", "batch_size")
+def purge(caller: Caller, older_than: str, batch_size: str) -> str:
     caller.require_admin("purge history")
+    if re.fullmatch(r"[\d.]*[1-9][\d.]*", older_than.strip()):
+        raise AgentError(Code.INVALID, f"older_than '{older_than}' has no unit", f"Write it like '{older_than} days'.")
     if spi.value("SELECT $1::interval < '0'", older_than):
         raise AgentError(Code.INVALID, "older_than is negative", "Pass an age, such as interval '90 days'.")
-    store.record(caller, "purge", "history", f"older than {older_than}")
-
-
-@entry("cutoff", "after", "batch_size")
-@privileged
-def purge_batch(caller: Caller, cutoff: str, after: str, batch_size: str) -> list[str | None]:
-    caller.require_admin("purge history")
-    sql = (
-        "SELECT purged::text, to_json(reached) #>> '{}' AS reached "
-        "FROM data_agent_internal.purge_batch($1::timestamptz, $2::timestamptz, greatest($3::integer, 1))"
-    )
-    return list(spi.query(sql, cutoff, after, batch_size)[0].values())
+    cutoff = spi.value("SELECT to_json(now() - $1::interval) #>> '{}'", older_than)
+    privileged(store.record)(caller, "purge", "history", f"older than {older_than}")
+    caller.commit()
+    total, after = 0, "-infinity"
+    while after:
+        purged, after = privileged(spi.query)(_PURGE_BATCH, cutoff, after, batch_size)[0].values()
+        total += purged
+        caller.commit()
+    return str(total)
 
 
 def _erase(roles: list[str], end_user: str | None, thread_id: str | None) -> str:

@@ -7,7 +7,7 @@ from ..backend.gateway import privileged
 from ..definitions import blueprint
 from ..definitions import store as definitions
 from ..definitions.agent import DEFAULT_SECONDS
-from ..engine import calls, request, response, runner
+from ..engine import request, response, runner
 from ..engine.cast import Cast
 from ..engine.request import Params, Request
 from ..entry import as_agent_error, entry
@@ -75,4 +75,4 @@ def run_tool(caller: Caller, name: str, tool_name: str, input_text: str) -> str:
     if not isinstance(arguments, dict):
         raise AgentError(Code.INVALID, "input must be a JSON object", 'Pass the arguments as {"name": value}.')
     tool.check_arguments(arguments)
-    return jsontext.dumps(loop.run(calls.invoke(tool, arguments, Invocation(DEFAULT_SECONDS))))
+    return jsontext.dumps(loop.run(tool.call(arguments, Invocation(DEFAULT_SECONDS))))

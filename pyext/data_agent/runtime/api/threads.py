@@ -35,9 +35,7 @@ def drop(caller: Caller, thread_id: str) -> None:
 def messages(caller: Caller, thread_id: str, page_size: str, last_id: str | None) -> str:
     if not 1 <= int(page_size) <= LARGEST_PAGE:
         raise AgentError(Code.INVALID, f"page_size must be from 1 to {LARGEST_PAGE:,}", "Page with last_message_id.")
-    return jsontext.dumps(
-        connection.use(caller, _page, int(thread_id), int(page_size), int(last_id) if last_id else None)
-    )
+    return jsontext.dumps(connection.use(caller, _page, int(thread_id), int(page_size), int(last_id or 0) or None))
 
 
 async def _page(session: Session, caller: Caller, thread_id: int, size: int, last_id: int | None) -> Json:
@@ -59,7 +57,7 @@ async def _page(session: Session, caller: Caller, thread_id: int, size: int, las
 def _both_messages(turn: StoredTurn) -> list[Json]:
     is_last = turn.turn == turn.run_turn
     status = {State.SUCCEEDED: "completed", State.RESUMING: "running"}.get(turn.state, turn.state.lower())
-    said = next((step.input for step in turn.steps if step.kind in ("user", "answer")), None)
+    said = next(step for step in turn.steps if step.kind in ("user", "answer"))
     both = {"run_id": turn.run_id, "created_on": turn.created}
     return [
         {
@@ -74,7 +72,9 @@ def _both_messages(turn: StoredTurn) -> list[Json]:
             "message_id": turn.user_message_id,
             "parent_id": turn.parent_message_id,
             "role": "user",
-            "content": [{"type": "text", "text": said or ""}],
+            "content": jsontext.loads(said.diagnostics)
+            if said.diagnostics
+            else [{"type": "text", "text": said.input or ""}],
         }
         | both,
     ]

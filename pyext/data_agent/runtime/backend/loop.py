@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ..errors import Interrupted
-from . import spi
+from . import server, spi
 
 Result = TypeVar("Result")
 
@@ -18,7 +18,7 @@ event_loop = asyncio.new_event_loop()
 stop_reason: BaseException | None = None
 # Called on each tick, and after each call.
 on_tick: list[Callable[[], None]] = []
-on_finish: list[Callable[[], None]] = []
+on_finish: list[Callable[[], None]] = [server.trim_once]
 
 _workers: set[asyncio.Task[Any]] = set()
 

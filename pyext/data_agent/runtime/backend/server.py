@@ -1,6 +1,7 @@
 """The server's own C symbols. Only ones that cannot raise an error: its longjmp would tear through Python."""
 
 import ctypes
+from functools import cache
 from typing import Any
 
 _server = ctypes.PyDLL(None)
@@ -21,6 +22,12 @@ kept: dict[str, Any] = {}
 def setting(name: str) -> str:
     """A server setting, even one that the caller may not read."""
     return (_server.GetConfigOption(name.encode(), True, False) or b"").decode()
+
+
+@cache
+def trim_once() -> None:
+    """Gives back the memory that the first run's imports freed."""
+    _server.malloc_trim(0)
 
 
 def catalog_changes() -> int:

@@ -1,6 +1,7 @@
 """SQL in the caller's session, as the caller."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,10 @@ from . import server
 
 Row = dict[str, Any]
 TIMED_OUT = "57014"
+SLOW_SECONDS = 0.005
 
+# Called with how long a timed statement held the thread.
+after_slow_statement: list[Callable[[float], None]] = []
 _plans: dict[tuple[str, tuple[str, ...]], Any] = {}
 
 
@@ -40,6 +44,15 @@ def query(sql: str, *arguments: object) -> Sequence[Row]:
     except plpy.SPIError as error:
         raise _translate(error) from None
     return rows
+
+
+def to_json(python_value: object, type_name: str) -> str:
+    """A value that plpy made from that type, as PostgreSQL's own JSON."""
+    try:
+        plan = plpy.prepare("SELECT pg_catalog.to_json($1)::pg_catalog.text AS json", [type_name])
+        return str(plan.execute([python_value])[0]["json"] or "null")
+    except plpy.SPIError as error:
+        raise _translate(error) from None
 
 
 def value(sql: str, *arguments: object) -> Any:
@@ -84,7 +97,7 @@ def subtransaction(*, keep: bool) -> Iterator[None]:
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Turns our own timer's cancel into an ordinary error, and lets the caller's cancel through."""
-    timer = server.Timer(seconds)
+    timer, began = server.Timer(seconds), time.monotonic()
     try:
         yield
     except Interrupted:
@@ -97,6 +110,9 @@ def time_limit(seconds: float) -> Iterator[None]:
             # It fired just after the statement ended, so its cancel is still pending.
             with suppress(Interrupted):
                 tick()
+        if (took := time.monotonic() - began) > SLOW_SECONDS:
+            for callback in after_slow_statement:
+                callback(took)
 
 
 def commit() -> None:

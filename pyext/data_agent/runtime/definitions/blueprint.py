@@ -92,6 +92,9 @@ def with_parts(caller: Caller, ids: list[str]) -> dict[str, Definition]:
 @privileged
 def load(caller: Caller, kind: str, text: str) -> Blueprint:
     root = _enabled(store.require(caller, kind, text))
+    if root.schema_name and not spi.value("SELECT to_regnamespace(quote_ident($1))::oid", root.schema_name):
+        message = f"the schema of {root} was dropped or renamed"
+        raise AgentError(Code.WRONG_STATE, message, f"Create it again in another schema, and call drop_{root.kind}.")
     edges = store.edges_below(root.id)
     return Blueprint(root, _usable_parts(caller, edges), edges, caller)
 

@@ -3,30 +3,36 @@
 import time
 from collections.abc import Callable
 
-from msgspec import Struct
-
 from ..definitions.agent import Budget
 from ..errors import AgentError, Code
 from ..journal.rows import Step
 
 
-class Allowance(Struct):
-    whose: str
-    budget: Budget
-    began: float  # On the monotonic clock, moved forward by any time spent waiting for a person.
-    steps: Callable[[], list[Step]]
+class Clock:
+    """One run's time. It stands still while other runs' SQL holds the backend's only thread."""
 
-    @classmethod
-    def of(cls, whose: str, budget: Budget, seconds_used: float, steps: Callable[[], list[Step]]) -> "Allowance":
-        return cls(whose, budget, time.monotonic() - seconds_used, steps)
+    def __init__(self) -> None:
+        self.held_up = 0.0
+
+    def now(self) -> float:
+        return time.monotonic() - self.held_up
+
+
+class Allowance:
+    def __init__(self, whose: str, budget: Budget, clock: Clock, used: float, steps: Callable[[], list[Step]]) -> None:
+        self.whose = whose
+        self.budget = budget
+        self.steps = steps
+        self._clock = clock
+        self._began = clock.now() - used  # So time spent waiting for a person does not count.
 
     @property
     def seconds_used(self) -> float:
-        return time.monotonic() - self.began
+        return self._clock.now() - self._began
 
     @property
-    def deadline(self) -> float:
-        return self.began + (self.budget.seconds or float("inf"))
+    def seconds_left(self) -> float:
+        return (self.budget.seconds or float("inf")) - self.seconds_used
 
     def tokens_left(self) -> float:
         return self.budget.tokens - sum(step.output_tokens or 0 for step in self.steps()) if self.budget.tokens else 1
@@ -39,14 +45,17 @@ class Allowance(Struct):
 class Allowances:
     def __init__(self, *allowances: Allowance) -> None:
         self.all = allowances
-        self._first_to_end = min(allowances, key=lambda allowance: allowance.deadline)
-        self.deadline = self._first_to_end.deadline
+        self._first_to_end = min(allowances, key=lambda allowance: allowance.seconds_left)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._first_to_end.seconds_left
 
     def out_of_time(self) -> AgentError:
         return self._first_to_end.spent("time", "seconds")
 
     def check_time(self) -> None:
-        if time.monotonic() >= self.deadline:
+        if self.seconds_left <= 0:
             raise self.out_of_time()
 
     def check_tokens(self, needed: int) -> None:

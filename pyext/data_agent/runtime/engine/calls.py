@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from .. import entry, jsontext, limits
+from .. import jsontext, limits
 from ..errors import AgentError, Code, choose_from, excerpt
 from ..journal.rows import State, Step
 from ..jsontext import Json
@@ -24,10 +24,14 @@ async def settle(task: "TaskLoop", calls: list[Call], steps: dict[str | None, St
         if step and step.end_date:
             continue
         tool = task.tool(call.name)
-        if step:
-            await _resume(task, call, tool, step)
+        if step:  # It was on offer when it was called, whatever tool_choice says now.
+            await _resume(
+                task, call, next((each for each in task.assignment.tools if each.name == call.name), None), step
+            )
         elif refusal := _refusal(task, call, tool):
-            _record_error(task, _add_step(task, call, tool, State.RUNNING), refusal)
+            step = _add_step(task, call, tool, State.RUNNING)
+            step.attempts = 0  # It never ran, so it does not satisfy tool_choice.
+            _record_error(task, step, refusal)
         elif tool and tool.waits_for:
             _pause(task, calls[place:], tool.waits_for, steps)
         elif tool:
@@ -65,9 +69,12 @@ def _add_step(task: "TaskLoop", call: Call, tool: Tool | None, state: State) -> 
 
 
 def _pause(task: "TaskLoop", remaining: list[Call], waits_for: str, steps: dict[str | None, Step]) -> None:
-    """Shows together all the calls that wait for the same thing. Questions go one at a time."""
+    """Shows together the calls that wait for the same thing, up to one whose outcome could change the person's mind."""
+    task.budget.check_another_step()  # Nobody is asked for a run that could not go on.
     for call in remaining[:1] if waits_for == "answer" else remaining:
         tool = task.tool(call.name)
+        if isinstance(tool, Delegate) or (tool and tool.waits_for not in (None, waits_for)):
+            break
         if tool and tool.waits_for == waits_for and call.id not in steps and not _refusal(task, call, tool):
             _add_step(task, call, tool, State.WAITING).waits_for = waits_for
     raise Paused
@@ -103,22 +110,14 @@ async def _execute(task: "TaskLoop", call: Call, tool: Tool, step: Step) -> None
 async def _call(task: "TaskLoop", call: Call, tool: Tool, step: Step) -> None:
     task.budget.check_time()
     earlier = [message for message in task.messages if isinstance(message, Result)]
-    invocation = Invocation(task.budget.deadline - time.monotonic(), step.run_id, step.position, earlier)
+    invocation = Invocation(task.budget.seconds_left, step.run_id, step.position, earlier)
     began = time.monotonic()
     try:
-        result = await invoke(tool, call.arguments, invocation)
+        result = await tool.call(call.arguments, invocation)
     except AgentError as error:
         _record_error(task, step, error, _timed(invocation, began))
     else:
         _record(task, step, True, result, _timed(invocation, began))
-
-
-async def invoke(tool: Tool, arguments: Json, invocation: Invocation) -> Json:
-    token = entry.calling_run.set(invocation.run_id)
-    try:
-        return await tool.call(arguments, invocation)
-    finally:
-        entry.calling_run.reset(token)
 
 
 def _timed(invocation: Invocation, began: float) -> Json:

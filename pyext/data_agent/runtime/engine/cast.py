@@ -44,7 +44,6 @@ class Cast:
         self.blueprint = blueprint
         self.cost: Decimal | None = None  # Of all its runs so far, failed ones too.
         self._clients: dict[str, Client] = {}
-        self._setting = Setting(caller, blueprint.parts, self._client)
         root = blueprint.root
         self.is_team = root.kind == "team"
         team = root.read(Team) if self.is_team else Team([Member(root.id)])
@@ -76,12 +75,15 @@ class Cast:
         definition = parts[member.agent]
         agent = definition.read(Agent)
         task = parts[member.task].read(Task) if member.task else Task()
+        model = self.blueprint.model(agent.model)
+        client = None if model.name == "builtin" else self._client(model.id)
+        setting = Setting(self.caller, parts, self._client, client.model.context_window if client else None)
         tools: list[Tool] = []
         for entry in [*agent.tools, *(each for each in task.tools if each not in agent.tools)]:
             if isinstance(entry, str):
-                tools += families.build(parts[entry].read(Declared), self._setting, parts[entry].owner)
+                tools += families.build(parts[entry].read(Declared), setting, parts[entry].owner)
             else:
-                tools += families.build(entry, self._setting, definition.owner)
+                tools += families.build(entry, setting, definition.owner)
         choices = (task.enable_human_tool, agent.enable_human_tool, member.task is not None)
         if next(choice for choice in choices if choice is not None):
             tools.append(AskHuman(definition.owner))
@@ -89,8 +91,6 @@ class Cast:
         if len({wire_name(tool.name) for tool in tools}) < len(tools):
             message = f'{definition} and task "{task_name}" have different tools of the same name'
             raise AgentError(Code.INVALID, message, "Rename one of the tools.")
-        model = self.blueprint.model(agent.model)
-        client = None if model.name == "builtin" else self._client(model.id)
         return Assignment(place, definition.name, agent, member.task, task_name, task, client, tools)
 
     def tool(self, name: str, path: str) -> Tool:

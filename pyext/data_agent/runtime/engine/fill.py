@@ -25,6 +25,9 @@ class Filling:
             if waiting := next((tool for tool in each.tools if tool.waits_for), None):
                 message = f'tool "{waiting.name}" would pause for a person, and fill_column cannot wait'
                 raise AgentError(Code.INVALID, message, "Use an agent without it, or data_agent_run_many.")
+            if writing := next((tool for tool in each.tools if tool.writes), None):
+                message = f'tool "{writing.name}" writes, and would write again whenever a row is tried again'
+                raise AgentError(Code.INVALID, message, "Use an agent without it, or data_agent_run_many.")
             if max_cost is not None and each.client and not each.client.model.price:
                 message = f'max_cost cannot be kept: model "{each.client.model.name}" has no price'
                 raise AgentError(Code.INVALID, message, "An administrator can add price to its spec.")
@@ -35,7 +38,7 @@ class Filling:
         self._max_cost = max_cost
         self._batch_size = batch_size
         self._in_flight = 0
-        self._ended = 0
+        self._answered = 0
         self._outcomes: list[tuple[Row, str | None, AgentError | None]] = []
         self._committed = time.monotonic()
 
@@ -44,7 +47,9 @@ class Filling:
         try:
             batch.work_through(self._rows(), batch.width(self._cast, concurrency), self._answer, progress, self._tick)
         finally:
-            self._commit()  # After a cancel too: these answers are paid for.
+            # After a cancel too, even one that came between a write and its commit: these answers are paid for.
+            self._commit()
+            self._cast.caller.commit()
 
     def _rows(self) -> Iterator[Row]:
         for row in self._target.unfilled():
@@ -54,13 +59,13 @@ class Filling:
                 yield row
 
     def _affordable(self) -> bool:
-        """Counts each run in flight at the average so far. The first goes alone, to give that average."""
+        """Counts each run in flight at the average so far. They go one at a time until there is an average."""
         spent = self._cast.cost or Decimal(0)
         if self._max_cost is None:
             return True
-        if not self._ended:
-            return not self._in_flight and self._max_cost > 0
-        return spent + (self._in_flight + 1) * spent / self._ended <= self._max_cost
+        if not self._answered:
+            return not self._in_flight and spent < self._max_cost
+        return spent + (self._in_flight + 1) * spent / self._answered <= self._max_cost
 
     async def _answer(self, row: Row) -> None:
         while not self._affordable():
@@ -74,6 +79,7 @@ class Filling:
             run = await runner.execute(
                 self._cast, Request(request.of_text(row.input), params=Params(client_metadata=about))
             )
+            self._answered += 1
             reply = runner.final_reply(run)
             row.value = reply.output if self._cast.everyone[-1].agent.output_schema is not None else reply.text.strip()
             self._outcomes.append(
@@ -86,7 +92,6 @@ class Filling:
             self._outcomes.append((row, error.run_id, error))
         finally:
             self._in_flight -= 1
-            self._ended += 1
 
     def _key(self, row: Row) -> dict[str, str]:
         return dict(zip(self._target.key_names, row.key, strict=True))

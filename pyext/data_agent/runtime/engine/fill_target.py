@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .. import jsontext, names
 from ..backend import spi
@@ -17,14 +17,13 @@ STATEMENT_SECONDS = 3600
 
 class Row(Struct):
     key: list[str]
-    version: str
+    version: str | None
     input: str | None
     value: Any = None
 
 
 class Target:
     def __init__(self, caller: Caller, table: str, column: str, input_sql: str, where: str | None) -> None:
-        self._caller = caller
         with caller.reading(STATEMENT_SECONDS):
             oid = spi.value("SELECT pg_catalog.to_regclass($1)::pg_catalog.oid", table)
         if not oid:
@@ -37,6 +36,10 @@ class Target:
             raise AgentError(Code.NOT_FOUND, f'{self.table} has no column "{self.column}"', "Add it first.")
         if not self.key_names:
             raise AgentError(Code.INVALID, f"{self.table} has no primary key", "Add one: answers are matched by it.")
+        # Off the search path, a key type's own operators would give way to those of a type that sorts otherwise.
+        self._caller = structs.replace(caller, schemas=list(dict.fromkeys([*caller.schemas, *found["key_schemas"]])))
+        self._has_policies: bool = found["has_policies"]
+        self._version = f"{self.table}.xmin::pg_catalog.text" if found["shows_xmin"] else "NULL::pg_catalog.text"
         self._types: list[str] = found["key_types"]
         self._column_type: str = found["column_type"]
         self._keys = ", ".join(f"{self.table}.{names.quote(name)}" for name in self.key_names)
@@ -56,10 +59,14 @@ class Target:
         texts = ", ".join(f"{self.table}.{names.quote(name)}::pg_catalog.text" for name in self.key_names)
         while True:
             after = f"AND ({self._keys}) > ({self._key_at('$1')})" if last else ""
-            with self._caller.reading(STATEMENT_SECONDS):
+            # Only a lock makes the policies for UPDATE apply, and the rollback frees it.
+            scope, lock = (
+                (self._caller.writing, "FOR NO KEY UPDATE") if self._has_policies else (self._caller.reading, "")
+            )
+            with spi.subtransaction(keep=False), scope(STATEMENT_SECONDS):
                 page = spi.execute(
-                    f"SELECT ARRAY[{texts}] AS key, xmin::pg_catalog.text AS version, {self._input} AS input "
-                    f"FROM {self.table} WHERE {self._where} {after} ORDER BY {self._keys} LIMIT {ROWS_PER_PAGE}",
+                    f"SELECT ARRAY[{texts}] AS key, {self._version} AS version, {self._input} AS input "
+                    f"FROM {self.table} WHERE {self._where} {after} ORDER BY {self._keys} LIMIT {ROWS_PER_PAGE} {lock}",
                     last,
                 )
             yield from (Row(**row) for row in page)
@@ -77,11 +84,12 @@ class Target:
         ]
         its_key = self._key_at('"fill key"')
         with self._caller.writing(STATEMENT_SECONDS):
+            spi.execute("SET CONSTRAINTS ALL IMMEDIATE")  # At the commit, one bad answer would undo the others.
             written = spi.execute(
                 f'UPDATE {self.table} SET {names.quote(self.column)} = "fill value" '
                 f'FROM pg_catalog.jsonb_to_recordset($1::pg_catalog.jsonb) AS "fill row" ({columns}) '
                 f"WHERE ({self._keys}) = ({its_key}) AND {self._unfilled} "
-                f'AND ({self.table}.xmin::pg_catalog.text = "fill version" OR {self._input} = "fill input") '
+                f'AND ({self._version} = "fill version" OR {self._input} = "fill input") '
                 'RETURNING "fill place"',
                 jsontext.dumps(given),
             )

@@ -12,6 +12,7 @@ from ..shapes import Problems, Strict
 
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 MOST_WARNINGS = 20
+OPTIONS = ("Allow Once", "Deny")
 _EXAMPLE = 'A request looks like {"messages": [{"role": "user", "content": [{"type": "text", "text": "..."}]}]}.'
 
 
@@ -36,6 +37,31 @@ class Said(Struct, omit_defaults=True):
     @property
     def is_only_text(self) -> bool:
         return self.approve is None and not self.decisions and not self.results
+
+    def as_step(self) -> dict[str, Any]:
+        """Its text as a step's input, and the whole as content items where there is more."""
+        items: list[Json] = [
+            {
+                "type": "permission_decision",
+                "permission_decision": {
+                    "tool_use_id": call_id,
+                    "decision": OPTIONS[not given.allowed],
+                    "reason": given.reason,
+                },
+            }
+            for call_id, given in self.decisions.items()
+        ]
+        for result in self.results.values():
+            value = result.value if isinstance(result.value, dict) else {"result": result.value}
+            outcome = {"tool_use_id": result.call_id, "type": "generic", "name": result.name}
+            outcome |= {"status": "success" if result.ok else "error"}
+            items.append(
+                {"type": "tool_result", "tool_result": outcome | {"content": [{"type": "json", "json": value}]}}
+            )
+        if not items:
+            return {"input": self.text}
+        whole = jsontext.dumps(items + [{"type": "text", "text": self.text}] * bool(self.text))
+        return {"input": self.text or whole, "diagnostics": whole}
 
 
 class Params(Struct, omit_defaults=True):

@@ -5,9 +5,8 @@ from typing import Any
 from .. import jsontext
 from ..journal.rows import State, Step
 from ..jsontext import Json
+from .request import OPTIONS
 from .transcript import REPLIES, reply_of, result_of
-
-OPTIONS = ["Allow Once", "Deny"]
 
 
 def _item(kind: str, **payload: Any) -> Json:

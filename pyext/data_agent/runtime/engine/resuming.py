@@ -91,7 +91,11 @@ async def accept(run: Run) -> None:
     run.row.turn += 1
     waiting = _waiting(run)
     run.move((State.WAITING,), State.RESUMING)
-    run.add_step("answer", input=said.text if said.is_only_text else jsontext.dumps(said))
+    if said.approve is not None and waiting[0].waits_for == "approval":
+        said.decisions = {step.call_id or "": Decision(said.approve) for step in waiting}
+    run.add_step("answer", **said.as_step())
+    if said.text and waiting[0].waits_for != "answer":  # The model reads it after the calls' results.
+        run.add_step("prompt", run.tasks[waiting[0].task_order or 0], input=said.text)
     if parent:
         run.add_turn(parent.thread_id, parent.assistant_message_id)
     for step in waiting:
@@ -104,8 +108,8 @@ async def accept(run: Run) -> None:
         elif step.waits_for == "client":
             result = said.results[step.call_id or ""]
             run.end_call(step, result.ok, result.value)
-        elif (decision := said.decisions.get(step.call_id or "") or Decision(bool(said.approve), said.text)).allowed:
+        elif (decision := said.decisions[step.call_id or ""]).allowed:
             step.approved_by = run.cast.caller.name
         else:
-            reason = {"reason": decision.reason or said.text} if decision.reason or said.text else {}
+            reason = {"reason": decision.reason} if decision.reason else {}
             run.end_call(step, False, {"error": "The person denied this call, so it was not made."} | reason)

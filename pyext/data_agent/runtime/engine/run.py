@@ -1,7 +1,6 @@
 """One run's rows, and the rules for changing them."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -16,7 +15,7 @@ from ..journal.connection import Session
 from ..journal.rows import Row, RunRow, State, Step, TaskRow, ThreadRow, TurnRow, now
 from ..models.messages import Message, Usage
 from . import transcript
-from .budget import Allowance
+from .budget import Allowance, Clock
 from .cast import Cast
 from .request import Params, Said
 
@@ -48,7 +47,9 @@ class Run:
         self.interruptible: asyncio.Timeout | None = None
         self._stop_requested = False
         self._changed: list[Row] = []
-        self.allowance = Allowance.of(f'team "{row.team_name}"', cast.budget, row.seconds_used, lambda: self.steps)
+        self.clock = Clock()
+        whose = f'team "{row.team_name}"'
+        self.allowance = Allowance(whose, cast.budget, self.clock, row.seconds_used, lambda: self.steps)
 
     @property
     def question(self) -> str:
@@ -57,9 +58,16 @@ class Run:
     def changed(self, *rows: Row) -> None:
         self._changed += rows
 
-    def expect_until(self, deadline: float) -> None:
+    def expect_for(self, seconds: float) -> None:
         """Tells standbys, which cannot see the journal's connection, how long the run may still be alive."""
-        self.row.deadline = now() + timedelta(seconds=deadline - time.monotonic())
+        self.row.deadline = now() + timedelta(seconds=seconds)
+
+    def hold_up(self, seconds: float) -> None:
+        """Gives back time that other work in this backend took."""
+        self.clock.held_up += seconds
+        self.row.deadline += timedelta(seconds=seconds)
+        if self.interruptible and not self.interruptible.expired() and not self._stop_requested:
+            self.interruptible.reschedule((self.interruptible.when() or 0) + seconds)
 
     def add_step(self, kind: str, task: TaskRow | None = None, state: State = State.SUCCEEDED, **fields: Any) -> Step:
         row = self.row

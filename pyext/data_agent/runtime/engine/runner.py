@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from .. import entry, jsontext
-from ..backend import loop
+from ..backend import loop, spi
 from ..backend.caller import Caller
 from ..errors import AgentError, Code, Interrupted
 from ..journal import connection, store, writer
@@ -18,6 +18,17 @@ from .cast import Cast
 from .request import Request, Said
 from .run import Paused, Run
 from .task import TaskLoop
+
+_driven: set[Run] = set()
+
+
+def _hold_up_others(seconds: float) -> None:
+    for run in _driven:
+        if run.row.run_id != entry.calling_run.get():
+            run.hold_up(seconds)
+
+
+spi.after_slow_statement.append(_hold_up_others)
 
 
 async def respond(cast: Cast, request: Request) -> Json:
@@ -36,6 +47,10 @@ async def execute(cast: Cast, request: Request) -> Run:
                 root = cast.blueprint.root.id
                 run = await resuming.load(session, cast.caller, head.turn.run_id, request.said, head.turn.turn, root)
                 run.warnings += request.warnings
+                run.params.tool_choice = request.params.tool_choice or run.params.tool_choice
+                run.cast.check(run.params)
+                if request.params.client_metadata is not None:
+                    run.warnings.append("client_metadata was ignored: a resumed run keeps what it started with.")
                 return await _drive(run)
             if not request.said.is_only_text:
                 raise resuming.not_waiting(head.turn.run_id)
@@ -80,7 +95,7 @@ async def _new_run(session: Session, cast: Cast, request: Request, parent: int) 
     run.history = [*request.earlier, *said.results.values()]
     if parent:
         run.history = await transcript.of_thread(session, parent, cast.largest_window * transcript.BYTES_PER_TOKEN)
-    run.add_step("user" if said.text else "answer", input=said.text or jsontext.dumps(said))
+    run.add_step("user" if said.text else "answer", **said.as_step())
     if request.thread_id:
         run.add_turn(request.thread_id, parent)
     elif request.create_thread:
@@ -95,6 +110,8 @@ async def _drive(run: Run) -> Run:
     if row.state == State.WAITING:
         await _claim(run)
     writer.cancel_handlers[row.run_id] = run.request_stop
+    _driven.add(run)
+    token = entry.calling_run.set(row.run_id)
     try:
         try:
             if row.state == State.WAITING:
@@ -112,11 +129,13 @@ async def _drive(run: Run) -> Run:
         await _record_failure(run, cause)
     finally:
         writer.cancel_handlers.pop(row.run_id, None)
+        _driven.discard(run)
+        entry.calling_run.reset(token)
     return run
 
 
 async def _claim(run: Run) -> None:
-    run.expect_until(min(run.allowance.deadline, loop.event_loop.time() + 60))
+    run.expect_for(min(run.allowance.seconds_left, 60))
     if run.row.run_id in run.session.live_runs:  # Twice in one batch.
         raise resuming.not_waiting(run.row.run_id)
     # Live from now on: if this wait is cancelled the session closes, and a claim that did commit reads as lost.

@@ -1,6 +1,7 @@
 """The loop: one agent on one task. Ask the model, settle its calls, and repeat until it answers."""
 
 import asyncio
+import time
 
 from .. import jsontext
 from ..errors import AgentError, Code
@@ -12,7 +13,8 @@ from ..models.messages import Exchange, Message, Offer, Prompt, Reply, Result, p
 from ..tools.base import Tool
 from . import calls, prompting, transcript
 from .budget import Allowance, Allowances
-from .cast import Assignment
+from .cast import SUPERVISOR, Assignment
+from .delegation import Delegate
 from .request import ToolChoice
 from .run import Run
 
@@ -26,11 +28,15 @@ class TaskLoop:
         self.assignment = assignment
         self.row = row
         whose = f'agent "{assignment.agent_name}"'
-        self._allowance = Allowance.of(whose, assignment.agent.budget, row.seconds_used, lambda: self.steps)
+        self._allowance = Allowance(whose, assignment.agent.budget, run.clock, row.seconds_used, lambda: self.steps)
         self.budget = Allowances(self._allowance, *within.all)
         self.choice = run.params.tool_choice or ToolChoice()
         named = self.choice.name
-        offered = [tool for tool in assignment.tools if not named or tool.declared_name in named or tool.name in named]
+        offered = [
+            tool
+            for tool in assignment.tools
+            if not named or tool.declared_name in named or tool.name in named or isinstance(tool, Delegate)
+        ]
         self.tools = [] if self.choice.type == "none" else offered
         self.messages: list[Message] = run.history + transcript.of_steps(self.steps, run.undone)
         self._system: str | None = None
@@ -74,11 +80,11 @@ class TaskLoop:
         else:
             task = TaskLoop(self.run, worker, self.run.tasks[step.delegated_to], self.budget)
         text = await task.complete()
-        self.run.expect_until(self.budget.deadline)
+        self.run.expect_for(self.budget.seconds_left)
         return text
 
     async def complete(self) -> str:
-        self.run.expect_until(self.budget.deadline)
+        self.run.expect_for(self.budget.seconds_left)
         try:
             while True:
                 await self._settle()
@@ -162,11 +168,11 @@ class TaskLoop:
         number = sum(step.kind == "model" for step in self.steps)
         step = run.add_step("model", self.row, State.RUNNING, name=client.model.name, step=number)
         run.row.model_calls += 1
-        attempts = Attempts(self.budget.deadline)
         async with run.saving():
             exchange = self._exchange(client)
+        attempts = Attempts(time.monotonic() + self.budget.seconds_left)
         try:
-            async with asyncio.timeout_at(self.budget.deadline) as run.interruptible:
+            async with asyncio.timeout(self.budget.seconds_left) as run.interruptible:
                 reply, usage = await client.complete(exchange, attempts)
         except TimeoutError:
             run.check_not_stopped()
@@ -191,10 +197,14 @@ class TaskLoop:
         """The tools of which tool_choice still demands one (`required`) or all (`tool`)."""
         if self.choice.type not in ("required", "tool"):
             return []
-        called = [self.tool(step.name or "") for step in self.steps if step.kind == "tool"]
+        called = [self.tool(step.name or "") for step in self.steps if step.kind == "tool" and step.attempts != 0]
         used = {name for tool in called if tool and not tool.is_auxiliary for name in (tool.name, tool.declared_name)}
         if self.choice.type == "required":
             return [] if used else [tool.name for tool in self.tools if not tool.is_auxiliary]
+        if self.assignment.member == SUPERVISOR:  # Its workers' tools are its to get used.
+            of_run = {step.name for step in self.run.steps if step.kind == "tool" and step.attempts != 0}
+            if any(name not in of_run and not self.tool(name) for name in self.choice.name):
+                return ["delegate"]
         return [name for name in self.choice.name if name not in used and self.tool(name)]
 
     def _review(self, reply: Reply) -> str | None:

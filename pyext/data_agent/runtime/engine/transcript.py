@@ -109,8 +109,9 @@ def _paired(messages: list[Message]) -> list[list[Message]]:
             turns[-1].append(message)
         elif isinstance(message, Reply) and (message.calls or message.text.strip()):
             results = {}
-            while place + 1 < len(messages) and isinstance(result := messages[place := place + 1], Result):
-                results[result.call_id] = result
+            while place + 1 < len(messages) and not isinstance(later := messages[place := place + 1], Reply):
+                if isinstance(later, Result):
+                    results[later.call_id] = later
             answers = [results.get(call.id) or Result(call.id, call.name, False, _NO_RESULT) for call in message.calls]
             if message.source == builtin.SOURCE and message.calls:
                 # Servers that sign their own calls refuse one that they did not make, so it goes as text.

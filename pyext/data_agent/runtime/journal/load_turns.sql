@@ -3,7 +3,8 @@ SELECT json_agg(loaded ORDER BY loaded.created DESC) FROM (
     -- Only the columns that a transcript or a response needs: a long thread loads many of these.
     SELECT coalesce(json_agg(json_strip_nulls(to_json(s)) ORDER BY position), '[]') FROM (
       SELECT run_id, position, '' AS invoker, '' AS end_user, '' AS owner, kind, turn, end_turn, state,
-             name, input, output, call_id, tool_type, waits_for, writes
+             name, input, output, call_id, tool_type, waits_for, writes,
+             CASE WHEN kind <> 'tool' THEN diagnostics END AS diagnostics
       FROM data_agent_internal.steps WHERE run_id = t.run_id AND t.turn IN (turn, end_turn)) AS s) AS steps
   FROM ({turns}) AS t, LATERAL (SELECT * FROM data_agent_internal.runs WHERE run_id = t.run_id LIMIT 1) AS r
 ) AS loaded

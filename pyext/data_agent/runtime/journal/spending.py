@@ -9,11 +9,13 @@ from ..backend.caller import Caller
 from ..errors import AgentError, Code
 from .connection import Session
 
+# A role's limits hold for each of its members, of whom a superuser is not one. An end user's own beats that for each.
 _LIMITS = """
-SELECT id, end_user <> '' AS per_end_user, tokens, cost FROM data_agent_internal.daily_limits
-WHERE role = $1::oid AND end_user IN ('', coalesce((
-  SELECT end_user FROM data_agent_internal.daily_limits WHERE role = $1::oid AND end_user = (SELECT nullif($2, ''))
-), '*'))
+SELECT DISTINCT ON (role, per_end_user) id, end_user <> '' AS per_end_user, tokens, cost
+FROM data_agent_internal.daily_limits
+WHERE end_user IN ('', '*', $2) AND (role = $1::oid OR pg_has_role($1::oid, role, 'USAGE')
+                                     AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = $1::oid))
+ORDER BY role, per_end_user, end_user = '*'
 """
 
 

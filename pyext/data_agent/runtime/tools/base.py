@@ -22,6 +22,7 @@ class Setting(Struct):
     caller: Caller
     parts: "dict[str, Definition]"
     client: "Callable[[str], Client]"  # For a model among the parts, by id.
+    context_window: int | None = None  # Of the agent's model, in tokens.
 
 
 class Invocation(Struct):

@@ -1,6 +1,5 @@
 """Function tools: a SQL function or procedure called as the caller, or a tool that the client executes."""
 
-from decimal import Decimal
 from typing import Any, Literal
 
 import msgspec
@@ -44,8 +43,9 @@ class _Checked(Struct):
 
 
 def check(declared: Declared, resource: Json | None, draft: Draft, path: str) -> _Checked | None:
-    given_schema = declared.input_schema or {}
-    draft.problems.read(given_schema, _InputSchema, f"{declared.name}: input_schema")
+    given_schema = draft.problems.read(declared.input_schema or {}, _InputSchema, f"{declared.name}: input_schema")
+    if declared.input_schema:
+        declared.input_schema |= msgspec.to_builtins(given_schema)
     if resource is None:
         return None
     given = draft.problems.read(resource, _Resource, path)
@@ -57,7 +57,7 @@ def check(declared: Declared, resource: Json | None, draft: Draft, path: str) ->
         raise AgentError(Code.INVALID, f"{routine} is not a plain function or procedure", "Wrap it in one.")
     if routine.schema.startswith(("data_agent", "pg_temp")):
         raise AgentError(Code.INVALID, f"{routine} cannot be a tool", "Use a lasting function of your own.")
-    for name in given_schema.get("properties") or {}:
+    for name in given_schema.properties:
         if _parameter_name(name, routine) is None:
             draft.problems.add(path, f'{routine} has no argument "{name}"; {choose_from(name, routine.inputs())}')
 
@@ -103,7 +103,7 @@ class FunctionTool(Tool):
         inputs = routine.inputs()
         properties = {name: parameter.schema() for name, parameter in inputs.items()}
         required = list(inputs)[: len(inputs) - routine.defaults]
-        given = msgspec.convert(declared.input_schema or {}, _InputSchema, strict=False)
+        given = msgspec.convert(declared.input_schema or {}, _InputSchema)
         for name, described in given.properties.items():
             if parameter := _parameter_name(name, routine):
                 properties[parameter] |= described
@@ -149,7 +149,7 @@ class FunctionTool(Tool):
         for parameter in routine.parameters:
             name = name_of.get(id(parameter), "")
             if name in given or (parameter.mode == "o" and routine.kind == "p"):
-                if gap and not parameter.name:
+                if gap and (not parameter.name or parameter.mode == "v"):
                     raise AgentError(Code.INVALID, f'"{name}" can only be given with all arguments before it')
                 label = f"{names.quote(parameter.name)} => " if gap else ""
                 value = f"${number_of[name]}" if name in given else "NULL"
@@ -182,17 +182,8 @@ class FunctionTool(Tool):
         rows = spi.execute(f"CALL {expression}", *values)
         if not len(rows):
             return {"result": None, "truncated": False}
-        outputs = dict(rows[0])
-        for parameter in self._routine.parameters:
-            if parameter.is_json and isinstance(outputs.get(parameter.name), str):
-                outputs[parameter.name] = jsontext.parse(outputs[parameter.name], "its result")
-        text = jsontext.encode({name: _storable(value) for name, value in outputs.items()})
+        types = [parameter.type for parameter in self._routine.parameters if parameter.mode in "ob"]
+        outputs = zip(rows[0].items(), types, strict=True)
+        text = jsontext.encode({name: msgspec.Raw(spi.to_json(value, kind)) for (name, value), kind in outputs})
         too_large = len(text) > limits.RESULT_BYTES
         return {"result": None if too_large else jsontext.parse(text, "its result"), "truncated": too_large}
-
-
-def _storable(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, list):
-        return [_storable(item) for item in value]
-    return str(value) if isinstance(value, Decimal | float) and not Decimal(value).is_finite() else value

@@ -38,6 +38,10 @@ class Rules(Struct):
     seconds: float
     prompt_bytes: int
 
+    def fit(self, context_window: int | None) -> None:
+        """A byte of prompt for each token of the window is about a third of it."""
+        self.prompt_bytes = min(self.prompt_bytes, max(2000, context_window or limits.MB))
+
 
 class Resource(Strict):
     """The common keys as an author writes them."""

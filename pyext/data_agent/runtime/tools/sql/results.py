@@ -21,7 +21,12 @@ _TYPE_NAMES = {
     1184: "timestamp_tz",
 }
 _DIGITS = {21: 5, 23: 10, 20: 19}
-# This runs on the caller's search path, so it qualifies every name.
+_FIRST_USER_OID = 16384
+# These run on the caller's search path, so they qualify every name.
+_DOMAIN = """
+SELECT typbasetype AS base, typtypmod FROM pg_catalog.pg_type
+WHERE oid OPERATOR(pg_catalog.=) $1::pg_catalog.oid AND typtype OPERATOR(pg_catalog.=) 'd'
+"""
 _CAPPED = """
 SELECT CASE WHEN pg_catalog.sum(pg_catalog.octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING)
                  OPERATOR(pg_catalog.>) {most_bytes} THEN '' ELSE value END AS value, cut
@@ -39,7 +44,13 @@ def capped(sql: str, most_rows: int, *arguments: object) -> tuple[list[str | Non
 def columns_of(sql: str) -> list[tuple[str, int, int]]:
     """Names, type oids and type modifiers. It checks the SQL and the privileges, and reads no row."""
     described = spi.execute(f"SELECT * FROM ({sql}\n) AS described WHERE false")
-    return list(zip(described.colnames(), described.coltypes(), described.coltypmods(), strict=True))
+    types = map(_base_type, described.coltypes(), described.coltypmods())
+    return [(name, *base) for name, base in zip(described.colnames(), types, strict=True)]
+
+
+def _base_type(oid: int, modifier: int) -> tuple[int, int]:
+    domain = spi.query(_DOMAIN, oid) if oid >= _FIRST_USER_OID else ()
+    return _base_type(domain[0]["base"], max(modifier, domain[0]["typtypmod"])) if domain else (oid, modifier)
 
 
 def read(sql: str, most_rows: int) -> Json:
@@ -78,7 +89,7 @@ def read(sql: str, most_rows: int) -> Json:
 
 def _as_text(cell: str, oid: int) -> str:
     # concat uses the type's own output, as psql shows it, where a cast might run someone's function.
-    text = f"{cell}::pg_catalog.text" if oid == _BOOLEAN else f"pg_catalog.concat({cell})"
+    text = f"{cell}::pg_catalog.bool::pg_catalog.text" if oid == _BOOLEAN else f"pg_catalog.concat({cell})"
     return f'(CASE WHEN pg_catalog.num_nulls({cell})::pg_catalog.bool THEN NULL ELSE {text} END) COLLATE pg_catalog."C"'
 
 

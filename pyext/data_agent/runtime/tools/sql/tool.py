@@ -58,7 +58,9 @@ def check(declared: Declared, resource: Json | None, draft: Draft, path: str) ->
 
 
 def build(declared: Declared, setting: Setting) -> list[Tool]:
-    tool = SqlTool(declared, msgspec.convert(declared.resource, Checked), setting.caller)
+    checked = msgspec.convert(declared.resource, Checked)
+    checked.rules.fit(setting.context_window)
+    tool = SqlTool(declared, checked, setting.caller)
     return [tool, ValueLookup(declared, tool), *([] if tool.visible.is_complete else [TableLookup(declared, tool)])]
 
 
