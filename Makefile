@@ -59,12 +59,13 @@ lock: $(READY)
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv
-	$(BIN)/uv pip install -q -p .venv -r requirements/dev.txt
+	$(BIN)/uv pip install -q -p .venv --compile-bytecode -r requirements/dev.txt
 	$(BIN)/uv pip install -q -p .venv --no-deps -e .
+	$(BIN)/python -m compileall -q pyext
 	touch $@
 
 .venv-bench/ready: $(READY) requirements/bench.txt
 	$(BIN)/uv venv -q --clear -p .venv .venv-bench
-	$(BIN)/uv pip install -q -p .venv-bench -r requirements/bench.txt
+	$(BIN)/uv pip install -q -p .venv-bench --compile-bytecode -r requirements/bench.txt
 	$(BIN)/uv pip install -q -p .venv-bench --no-deps -e .
 	touch $@

@@ -2,8 +2,9 @@
 
 import re
 from decimal import Decimal
+from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,6 +12,7 @@ from . import limits
 from .errors import AgentError, Code, excerpt
 
 Json = dict[str, Any]
+Shape = TypeVar("Shape")
 
 # Escaped backslashes and whole surrogate pairs match first, so they stay as they are.
 _UNSTORABLE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\u0000|\\ud[89a-f][0-9a-f]{2})", re.I)
@@ -40,6 +42,17 @@ def dumps(value: object) -> str:
 def loads(trusted: str) -> Any:
     """For what we wrote ourselves."""
     return _decoder.decode(trusted)
+
+
+@cache
+def _typed_decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(shape, float_hook=exact_number)
+
+
+def read(trusted: str, shape: type[Shape]) -> Shape:
+    """`loads`, into a struct."""
+    value: Shape = _typed_decoder(shape).decode(trusted)  # type: ignore[arg-type]
+    return value
 
 
 def check_nesting(data: bytes, what: str, limit: int = limits.NESTING) -> None:

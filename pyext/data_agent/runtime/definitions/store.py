@@ -4,7 +4,6 @@ import difflib
 import hashlib
 from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from .. import jsontext, names
@@ -48,7 +47,7 @@ class Definition(Struct):
         return f'{self.kind.replace("_", " ")} "{self.full_name}"'
 
     def read(self, shape: type[Checked]) -> Checked:
-        return msgspec.json.Decoder(shape, float_hook=jsontext.exact_number).decode(self.checked)
+        return jsontext.read(self.checked, shape)
 
 
 def digest(text: str | bytes) -> str:

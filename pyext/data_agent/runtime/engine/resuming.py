@@ -2,8 +2,6 @@
 
 import os
 
-import msgspec
-
 from .. import jsontext
 from ..backend.caller import Caller
 from ..definitions import blueprint
@@ -44,7 +42,7 @@ async def load(session: Session, caller: Caller, run_id: str, said: Said, turn: 
     if root not in (None, cast.blueprint.root.id):
         message = f"this conversation has a waiting run of {cast.blueprint.root}"
         raise AgentError(Code.WRONG_STATE, message, f"Reply to that one, or call cancel_run('{run_id}').")
-    params = msgspec.json.Decoder(Params, float_hook=jsontext.exact_number).decode(row.params)
+    params = jsontext.read(row.params, Params)
     run = Run(cast, session, row, params, said)
     run.tasks, run.steps, run.turn_row = stored.tasks, stored.steps, stored.last_turn
     _check_reply(run, _waiting(run))

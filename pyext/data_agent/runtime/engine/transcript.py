@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 
-import msgspec
 from msgspec import Struct
 
 from .. import jsontext
@@ -28,12 +27,8 @@ class _Stored(Struct, omit_defaults=True):
     result: Result | None = None
 
 
-_reply_decoder = msgspec.json.Decoder(Reply, float_hook=jsontext.exact_number)
-_context_decoder = msgspec.json.Decoder(list[_Stored], float_hook=jsontext.exact_number)
-
-
 def reply_of(step: Step) -> Reply:
-    return _reply_decoder.decode(step.output or "{}")
+    return jsontext.read(step.output or "{}", Reply)
 
 
 def result_of(step: Step) -> Result:
@@ -46,7 +41,8 @@ def as_context(messages: list[Message]) -> str:
 
 
 def context_of(steps: Iterable[Step]) -> list[Message]:
-    stored = [each for step in steps if step.kind == "context" for each in _context_decoder.decode(step.input or "[]")]
+    contexts = (jsontext.read(step.input or "[]", list[_Stored]) for step in steps if step.kind == "context")
+    stored = [each for context in contexts for each in context]
     return [message for each in stored if (message := each.prompt or each.reply or each.result)]
 
 

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from functools import lru_cache
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -115,6 +116,7 @@ class Provider(Protocol):
     def read(self, body: Json, request: Json) -> tuple[Reply, Usage]: ...
 
 
+@lru_cache(maxsize=1024)
 def wire_name(name: str) -> str:
     """A tool's name as every provider accepts it."""
     legal = re.sub(r"[^A-Za-z0-9_-]+", "_", name)

@@ -73,6 +73,7 @@ def check(declared: Declared, resource: Json | None, draft: Draft, path: str) ->
 
 def build(declared: Declared, setting: Setting) -> list[Tool]:
     checked = msgspec.convert(declared.resource, Checked)
+    checked.rules.fit(setting.context_window)
     tool = SemanticTool(declared, checked.rules, setting.parts[checked.semantic_model], setting.caller)
     lookups: list[Tool] = [] if tool.outline.fits(tool.outline_bytes) else [_TableLookup(declared, tool)]
     return [tool, ValueLookup(declared, tool), *lookups]

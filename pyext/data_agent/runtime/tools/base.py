@@ -83,7 +83,7 @@ class Tool:
         return None
 
     def narrate(self, arguments: Json, result: Any) -> str | None:
-        """The answer in words, or None when the result holds none."""
+        """The answer in words, or None when the result holds none. An AgentError says why it holds none."""
         return None
 
     def suggestions(self) -> list[str]:
