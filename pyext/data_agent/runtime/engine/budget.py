@@ -1,7 +1,6 @@
 """A task's limits on time, steps and tokens: its agent's own, within its supervisor's and its team's."""
 
 import time
-from collections.abc import Callable
 
 from ..definitions.agent import Budget
 from ..errors import AgentError, Code
@@ -19,12 +18,19 @@ class Clock:
 
 
 class Allowance:
-    def __init__(self, whose: str, budget: Budget, clock: Clock, used: float, steps: Callable[[], list[Step]]) -> None:
+    def __init__(
+        self, whose: str, budget: Budget, clock: Clock, used: float, steps: list[Step], task: int | None = None
+    ) -> None:
         self.whose = whose
         self.budget = budget
-        self.steps = steps
+        self._steps = steps
+        self._task = task
         self._clock = clock
         self._began = clock.now() - used  # So time spent waiting for a person does not count.
+
+    def steps(self) -> list[Step]:
+        """Of its task, or of the whole run."""
+        return [step for step in self._steps if self._task in (None, step.task_order)]
 
     @property
     def seconds_used(self) -> float:

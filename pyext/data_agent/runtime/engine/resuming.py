@@ -44,7 +44,8 @@ async def load(session: Session, caller: Caller, run_id: str, said: Said, turn: 
         raise AgentError(Code.WRONG_STATE, message, f"Reply to that one, or call cancel_run('{run_id}').")
     params = jsontext.read(row.params, Params)
     run = Run(cast, session, row, params, said)
-    run.tasks, run.steps, run.turn_row = stored.tasks, stored.steps, stored.last_turn
+    run.tasks, run.turn_row = stored.tasks, stored.last_turn
+    run.steps += stored.steps
     _check_reply(run, _waiting(run))
     room = cast.largest_window * transcript.BYTES_PER_TOKEN
     run.history = await transcript.of_thread(session, stored.first_parent, room) + transcript.context_of(run.steps)

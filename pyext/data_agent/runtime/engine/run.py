@@ -49,7 +49,7 @@ class Run:
         self._changed: list[Row] = []
         self.clock = Clock()
         whose = f'team "{row.team_name}"'
-        self.allowance = Allowance(whose, cast.budget, self.clock, row.seconds_used, lambda: self.steps)
+        self.allowance = Allowance(whose, cast.budget, self.clock, row.seconds_used, self.steps)
 
     @property
     def question(self) -> str:

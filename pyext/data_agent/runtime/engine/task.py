@@ -28,7 +28,9 @@ class TaskLoop:
         self.assignment = assignment
         self.row = row
         whose = f'agent "{assignment.agent_name}"'
-        self._allowance = Allowance(whose, assignment.agent.budget, run.clock, row.seconds_used, lambda: self.steps)
+        self._allowance = Allowance(
+            whose, assignment.agent.budget, run.clock, row.seconds_used, run.steps, row.task_order
+        )
         self.budget = Allowances(self._allowance, *within.all)
         self.choice = run.params.tool_choice or ToolChoice()
         named = self.choice.name
