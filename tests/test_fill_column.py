@@ -135,3 +135,15 @@ def test_it_refuses_a_tool_that_would_write_again_on_a_retry(tickets):
     tickets.owner.create("agent", "shop.analyst", {"tools": ["pay"]}, replace=True)
     with raises("22023", 'tool "pay" writes'):
         tickets.alice.do(FILL.format(""))
+
+
+def test_waiting_for_a_locked_row_does_not_fail_the_runs_in_flight(tickets, model):
+    tickets.owner.create("agent", "shop.analyst", {"orchestration": {"budget": {"seconds": 3}}}, replace=True)
+    model.will("first", hold := Hold("second"))
+    with tickets.postgres.connection.transaction():
+        tickets.postgres.do("SELECT FROM tickets FOR UPDATE")
+        filling = in_background(tickets.alice.rows, FILL.format(", filter => 'id <= 2', batch_size => 1"))
+        eventually(lambda: tickets.postgres.value("SELECT pg_blocking_pids(%s)", tickets.alice.pid))
+        time.sleep(3.5)
+    hold.released.set()
+    assert filling.result()[0][:2] == (2, 0)

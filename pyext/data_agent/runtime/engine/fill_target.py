@@ -46,7 +46,8 @@ class Target:
         for expression in filter(None, (input_sql, where)):  # It must not close the bracket that it is put in.
             parsing.parse(f"SELECT {expression}\n")
         self._input = f"({input_sql}\n)::pg_catalog.text"
-        self._unfilled = f"{self.table}.{names.quote(self.column)} IS NULL"
+        # Hidden from the planner: a new column has no statistics, so it would expect few NULLs and scan for each answer.
+        self._unfilled = f"coalesce({self.table}.{names.quote(self.column)} IS NULL, true)"
         self._where = f"{self._unfilled} AND ({where or 'true'}\n)"
         self.write([])  # A missing privilege must show before anything is paid for.
 
@@ -64,6 +65,8 @@ class Target:
                 (self._caller.writing, "FOR NO KEY UPDATE") if self._has_policies else (self._caller.reading, "")
             )
             with spi.subtransaction(keep=False), scope(STATEMENT_SECONDS):
+                # Along the key's index, so that the table is read once in all.
+                spi.execute("SET LOCAL enable_sort = off; SET LOCAL jit = off")
                 page = spi.execute(
                     f"SELECT ARRAY[{texts}] AS key, {self._version} AS version, {self._input} AS input "
                     f"FROM {self.table} WHERE {self._where} {after} ORDER BY {self._keys} LIMIT {ROWS_PER_PAGE} {lock}",

@@ -66,8 +66,12 @@ class Run:
         """Gives back time that other work in this backend took."""
         self.clock.held_up += seconds
         self.row.deadline += timedelta(seconds=seconds)
-        if self.interruptible and not self.interruptible.expired() and not self._stop_requested:
-            self.interruptible.reschedule((self.interruptible.when() or 0) + seconds)
+        # Only a running loop can move a timeout, and it takes this up before any timer that is due.
+        loop.event_loop.call_soon(self._extend, self.interruptible, seconds)
+
+    def _extend(self, wait: asyncio.Timeout | None, seconds: float) -> None:
+        if wait and wait is self.interruptible and not wait.expired() and not self._stop_requested:
+            wait.reschedule((wait.when() or 0) + seconds)
 
     def add_step(self, kind: str, task: TaskRow | None = None, state: State = State.SUCCEEDED, **fields: Any) -> Step:
         row = self.row
