@@ -46,7 +46,7 @@ class Target:
         for expression in filter(None, (input_sql, where)):  # It must not close the bracket that it is put in.
             parsing.parse(f"SELECT {expression}\n")
         self._input = f"({input_sql}\n)::pg_catalog.text"
-        # Hidden from the planner: a new column has no statistics, so it would expect few NULLs and scan for each answer.
+        # Hidden from the planner: a new column has no statistics, so it would expect few NULLs and plan badly.
         self._unfilled = f"coalesce({self.table}.{names.quote(self.column)} IS NULL, true)"
         self._where = f"{self._unfilled} AND ({where or 'true'}\n)"
         self.write([])  # A missing privilege must show before anything is paid for.
