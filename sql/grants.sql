@@ -35,16 +35,8 @@ BEGIN
     END IF;
   END LOOP;
 
-  FOR object IN
-    SELECT c.oid::regclass AS name FROM pg_class AS c
-    WHERE relnamespace = 'data_agent_internal'::regnamespace AND relkind IN ('r', 'p')
-      AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'refuse_write')
-  LOOP
-    EXECUTE format($trigger$
-      CREATE TRIGGER refuse_write BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT
-      WHEN (NOT pg_has_role('data_agent_journal', 'USAGE')) EXECUTE FUNCTION data_agent_internal.refuse_write()
-    $trigger$, object.name);
-  END LOOP;
+  PERFORM data_agent_internal.guard_table(oid) FROM pg_class
+  WHERE relnamespace = 'data_agent_internal'::regnamespace AND relkind IN ('r', 'p');
 
   FOR object IN
     SELECT c.oid::regclass AS name, relname,
@@ -70,7 +62,7 @@ GRANT EXECUTE ON ALL ROUTINES IN SCHEMA data_agent TO data_agent_user;
 GRANT EXECUTE ON ROUTINE
   data_agent_internal.python, data_agent_internal.call_for_rows, data_agent_internal.call,
   data_agent_internal.perform, data_agent_internal.gateway, data_agent_internal.python_that_commits,
-  data_agent_internal.raise
+  data_agent_internal.call_that_commits, data_agent_internal.raise
 TO data_agent_user;
 
 -- A view's functions run with the privileges of whoever reads it.

@@ -19,14 +19,11 @@ CREATE OR REPLACE PROCEDURE data_agent.fill_column(
 ) LANGUAGE plpgsql AS $$
 DECLARE
   results pg_catalog.text[];
-  problem pg_catalog.text[];
 BEGIN
-  PERFORM data_agent.current_run();  -- Loads the runtime.
-  CALL data_agent_internal.python_that_commits('batches.fill_column', pg_catalog.current_schemas(false)::pg_catalog.text[],
+  CALL data_agent_internal.call_that_commits('batches.fill_column',
     ARRAY[agent_name, table_name, column_name, input, concurrency::pg_catalog.text, batch_size::pg_catalog.text,
           max_cost::pg_catalog.text, filter],
-    results, problem);
-  PERFORM data_agent_internal.raise(problem);
+    results);
   filled := results[1];
   failed := results[2];
   cost := results[3];

@@ -4,11 +4,8 @@ CREATE OR REPLACE PROCEDURE data_agent.purge_history(
 ) LANGUAGE plpgsql AS $$
 DECLARE
   results pg_catalog.text[];
-  problem pg_catalog.text[];
 BEGIN
-  PERFORM data_agent.current_run();  -- Loads the runtime.
-  CALL data_agent_internal.python_that_commits('retention.purge', '{}', ARRAY[older_than, batch_size::pg_catalog.text], results, problem);
-  PERFORM data_agent_internal.raise(problem);
+  CALL data_agent_internal.call_that_commits('retention.purge', ARRAY[older_than, batch_size::pg_catalog.text], results);
   purged := results[1];
 END
 $$;

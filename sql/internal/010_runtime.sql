@@ -63,3 +63,16 @@ CREATE OR REPLACE FUNCTION data_agent_internal.gateway()
 RETURNS boolean LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 return "data_agent.gateway" in GD and GD["data_agent.gateway"]()
 $$;
+
+-- call_for_rows, for the procedures that commit.
+CREATE OR REPLACE PROCEDURE data_agent_internal.call_that_commits(entry text, arguments text[], INOUT results text[])
+LANGUAGE plpgsql AS $$
+DECLARE
+  problem pg_catalog.text[];
+BEGIN
+  PERFORM data_agent_internal.call('current_run');  -- Loads the runtime.
+  CALL data_agent_internal.python_that_commits(
+    entry, pg_catalog.current_schemas(false)::pg_catalog.text[], arguments, results, problem);
+  PERFORM data_agent_internal.raise(problem);
+END
+$$;

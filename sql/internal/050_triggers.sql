@@ -35,11 +35,23 @@ BEGIN
 END
 $$;
 
--- Grants do not stop pg_write_all_data, so grants.sql puts this on every table.
+-- Grants do not stop pg_write_all_data, so every table gets this, from guard_table.
 CREATE OR REPLACE FUNCTION data_agent_internal.refuse_write()
 RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RAISE 'permission denied for table %', tg_table_name USING ERRCODE = 'insufficient_privilege',
     HINT = 'Definitions and history change only through the functions in schema data_agent.';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION data_agent_internal.guard_table(relation regclass)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'refuse_write') THEN
+    EXECUTE format($trigger$
+      CREATE TRIGGER refuse_write BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT
+      WHEN (NOT pg_has_role('data_agent_journal', 'USAGE')) EXECUTE FUNCTION data_agent_internal.refuse_write()
+    $trigger$, relation);
+  END IF;
 END
 $$;

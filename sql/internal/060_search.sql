@@ -185,12 +185,7 @@ BEGIN
     SELECT oid::regclass AS name, relrowsecurity FROM unnest('{_passages, _postings, _vectors}'::text[]) AS suffix
     JOIN pg_class ON oid = to_regclass(format('data_agent_internal.%I', prefix || suffix))
   LOOP
-    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = part.name AND tgname = 'refuse_write') THEN
-      EXECUTE format($trigger$
-        CREATE TRIGGER refuse_write BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT
-        WHEN (NOT pg_has_role('data_agent_journal', 'USAGE')) EXECUTE FUNCTION data_agent_internal.refuse_write()
-      $trigger$, part.name);
-    END IF;
+    PERFORM data_agent_internal.guard_table(part.name);
     IF part.relrowsecurity <> hidden THEN
       EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', part.name, CASE WHEN hidden THEN 'ENABLE' ELSE 'DISABLE' END);
     END IF;

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import msgspec
 from msgspec import Struct, structs
 
 from .. import jsontext
@@ -102,7 +101,7 @@ def load(caller: Caller, kind: str, text: str) -> Blueprint:
 @privileged
 def restore(caller: Caller, snapshot_text: str) -> Blueprint:
     """The definitions as a run started with them, under today's owners, grants and models."""
-    snapshot = msgspec.json.decode(snapshot_text, type=_Snapshot)
+    snapshot = jsontext.read(snapshot_text, _Snapshot)
     today = _usable_parts(caller, [(None, snapshot.root), *snapshot.edges])
     parts = {}
     for part in snapshot.definitions:

@@ -3,9 +3,9 @@
 from decimal import Decimal
 from functools import cached_property
 
-import msgspec
 from msgspec import Struct
 
+from .. import jsontext
 from ..backend.caller import Caller
 from ..definitions.agent import Agent, Budget
 from ..definitions.blueprint import Blueprint
@@ -111,5 +111,5 @@ class Cast:
         for worker in self.workers:
             if missing := sorted(worker.task.places() - {"query"} - params.variables.keys()):
                 message = f'task "{worker.task_name}" has no value for {", ".join(f"{{{name}}}" for name in missing)}'
-                example = msgspec.json.encode({"variables": dict.fromkeys(missing, "...")}).decode()
+                example = jsontext.dumps({"variables": dict.fromkeys(missing, "...")})
                 raise AgentError(Code.INVALID, message, f"Pass {example} as run_team's params.")

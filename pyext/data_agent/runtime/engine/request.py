@@ -26,6 +26,20 @@ class Decision(Struct):
     reason: str = ""
 
 
+def result_item(result: Result, tool_type: str | None) -> Json:
+    value = result.value if isinstance(result.value, dict) else {"result": result.value}
+    return {
+        "type": "tool_result",
+        "tool_result": {
+            "tool_use_id": result.call_id,
+            "type": tool_type,
+            "name": result.name,
+            "status": "success" if result.ok else "error",
+            "content": [{"type": "json", "json": value}],
+        },
+    }
+
+
 class Said(Struct, omit_defaults=True):
     """The newest user message: a question, or what a waiting run needs."""
 
@@ -51,13 +65,7 @@ class Said(Struct, omit_defaults=True):
             }
             for call_id, given in self.decisions.items()
         ]
-        for result in self.results.values():
-            value = result.value if isinstance(result.value, dict) else {"result": result.value}
-            outcome = {"tool_use_id": result.call_id, "type": "generic", "name": result.name}
-            outcome |= {"status": "success" if result.ok else "error"}
-            items.append(
-                {"type": "tool_result", "tool_result": outcome | {"content": [{"type": "json", "json": value}]}}
-            )
+        items += (result_item(result, "generic") for result in self.results.values())
         if not items:
             return {"input": self.text}
         whole = jsontext.dumps(items + [{"type": "text", "text": self.text}] * bool(self.text))

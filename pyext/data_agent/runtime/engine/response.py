@@ -5,7 +5,7 @@ from typing import Any
 from .. import jsontext
 from ..journal.rows import State, Step
 from ..jsontext import Json
-from .request import OPTIONS
+from .request import OPTIONS, result_item
 from .transcript import REPLIES, reply_of, result_of
 
 
@@ -21,19 +21,18 @@ def content(steps: list[Step], turn: int, is_answered: bool) -> list[Json]:
     closing: list[Json] = []
     for step in steps:
         if step.kind == "tool":
-            head = {"tool_use_id": step.call_id, "type": step.tool_type, "name": step.name}
             if step.turn == turn:
-                items.append(_tool_use(step, head))
+                items.append(_tool_use(step))
                 if step.waits_for and step.end_turn != turn:
                     closing.append({"type": "text", "text": _request_to_person(step), "is_elicitation": True})
             if step.end_turn == turn and step.output:
                 result = result_of(step)
-                value = result.value if isinstance(result.value, dict) else {"result": result.value}
-                status = "success" if result.ok else "error"
-                items.append(_item("tool_result", **head, status=status, content=[{"type": "json", "json": value}]))
-                if result.ok and not step.waits_for and "chart_spec" in value:
+                items.append(result_item(result, step.tool_type))
+                # What a person or a client sent back is never drawn.
+                value = result.value if result.ok and not step.waits_for and isinstance(result.value, dict) else {}
+                if "chart_spec" in value:
                     items.append(_item("chart", tool_use_id=step.call_id, chart_spec=value["chart_spec"]))
-                elif result.ok and not step.waits_for and "result_set" in value:
+                elif "result_set" in value:
                     shown = {key: value[key] for key in ("query_id", "result_set")}
                     table = [_item("table", tool_use_id=step.call_id, **shown)]
         elif step.kind in REPLIES and step.turn == turn and step.state == State.SUCCEEDED:
@@ -50,7 +49,8 @@ def content(steps: list[Step], turn: int, is_answered: bool) -> list[Json]:
     return items + table + closing
 
 
-def _tool_use(step: Step, head: Json) -> Json:
+def _tool_use(step: Step) -> Json:
+    head = {"tool_use_id": step.call_id, "type": step.tool_type, "name": step.name}
     permission = {"permission": {"options": OPTIONS}} if step.waits_for == "approval" else {}
     arguments = jsontext.loads(step.input or "{}")
     return _item("tool_use", **head, input=arguments, client_side_execute=step.waits_for == "client", **permission)

@@ -178,7 +178,7 @@ class Run:
         await (await self._send())
 
     async def _send(self) -> asyncio.Future[None]:
-        if not self.is_live:  # The server may have closed an idle journal while the prompt was being built.
+        if not self.is_live:  # The server may have closed an idle journal since the run was set up.
             self.session = await connection.session(self.cast.caller)
             self.go_live()
         self.row.seconds_used = self.allowance.seconds_used

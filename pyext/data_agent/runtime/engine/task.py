@@ -70,7 +70,7 @@ class TaskLoop:
 
     @property
     def steps(self) -> list[Step]:
-        return [step for step in self.run.steps if step.task_order == self.row.task_order]
+        return self._allowance.steps()
 
     def tool(self, name: str) -> Tool | None:
         return next((tool for tool in self.tools if tool.name == name), None)

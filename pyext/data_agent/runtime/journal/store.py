@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
+from .. import jsontext
 from ..backend import spi
 from ..backend.caller import Caller
 from ..errors import AgentError, Code, excerpt
@@ -30,7 +30,7 @@ class StoredTurn(TurnRow, kw_only=True):
 
 async def _read(session: Session, shape: Any, statement: str, *arguments: object) -> Any:
     text = await session.value(spi.statement(__file__, statement), *arguments)
-    return msgspec.json.decode(text or "null", type=shape)
+    return jsontext.read(text or "null", shape)
 
 
 async def remember(
@@ -105,7 +105,7 @@ async def find_turn(session: Session, caller: Caller, thread_id: int, parent: in
 
 async def _load_turns(session: Session, source: str, *arguments: object) -> list[StoredTurn]:
     text = await session.value(spi.statement(__file__, "load_turns").replace("{turns}", source), *arguments)
-    return msgspec.json.decode(text or "[]", type=list[StoredTurn])
+    return jsontext.read(text or "[]", list[StoredTurn])
 
 
 async def ancestors(session: Session, message_id: int, most: int) -> list[StoredTurn]:
