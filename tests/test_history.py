@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from decimal import Decimal
+from itertools import pairwise
 
 import psycopg
 import pytest
@@ -234,9 +235,10 @@ def test_memory_and_descriptors_stay_flat_over_5000_runs(shop, model):
             *[shop.alice.pid] * 2,
         )
 
-    (memory, descriptors), (later_memory, later_descriptors) = after(500), after(4500)
-    assert later_memory - memory < 3000
-    assert later_descriptors <= descriptors + 2
+    kilobytes, descriptors = zip(*(after(625) for _ in range(8)), strict=True)
+    # A leak shows in every stretch, where a table that Python resizes once shows in one.
+    assert min(later - earlier for earlier, later in pairwise(kilobytes)) < 30, kilobytes
+    assert descriptors[-1] <= descriptors[0] + 2
     assert shop.alice.value("SELECT count(*) FROM user_ai_agent_team_history WHERE state = 'SUCCEEDED'") == 5000
 
 

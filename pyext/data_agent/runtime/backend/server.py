@@ -40,6 +40,12 @@ def forbid_writes() -> None:
     _read_only.value = True
 
 
+def rewound(subtransaction: Any) -> Any:
+    """Lets it be entered again. Its only fields are the flags `started` and `exited` (plpy_subxactobject.h)."""
+    ctypes.memset(id(subtransaction) + object.__basicsize__, 0, 2)
+    return subtransaction
+
+
 class Timer:
     """Cancels the running statement after a delay, which SET LOCAL statement_timeout cannot do within a statement."""
 

@@ -19,6 +19,8 @@ SLOW_SECONDS = 0.005
 # Called with how long a timed statement held the thread.
 after_slow_statement: list[Callable[[float], None]] = []
 _plans: dict[tuple[str, tuple[str, ...]], Any] = {}
+# Before PostgreSQL 18, plpy never frees a subtransaction object.
+_spare_scopes: list[Any] = []
 
 
 def _translate(error: Any) -> BaseException:
@@ -83,7 +85,7 @@ def tick() -> None:
 @contextmanager
 def subtransaction(*, keep: bool) -> Iterator[None]:
     """Never await inside one: another run would execute in it."""
-    scope = plpy.subtransaction()
+    scope = _spare_scopes.pop() if _spare_scopes else plpy.subtransaction()
     scope.enter()
     try:
         yield
@@ -92,6 +94,7 @@ def subtransaction(*, keep: bool) -> Iterator[None]:
         raise
     finally:
         scope.exit(None if keep else Exception, None, None)
+        _spare_scopes.append(server.rewound(scope))
 
 
 @contextmanager
