@@ -33,6 +33,11 @@ def test_scores_do_not_depend_on_the_words_of_hidden_rows(shop):
     # Where ids repeat, a visible row does not vouch for a hidden one.
     shop.owner.do("ALTER TABLE shop.docs DROP CONSTRAINT docs_pkey; UPDATE shop.docs SET id = 4 WHERE seller = 'bob'")
     assert hits(shop.alice, "merger layoffs") == before
+    # Nor for its twin, which would confirm a guess at the hidden text.
+    shop.owner.do("INSERT INTO shop.docs (id, body, seller, year) VALUES (4, 'merger', 'bob', 2000)")
+    assert hits(shop.alice, "merger layoffs") == before
+    assert found(shop.owner, "merger") == ["4", "4", "5"]
+    assert found(shop.owner, "merger", filter={"@eq": {"year": 2000}}) == ["4"]
 
 
 def test_policies_run_as_the_caller_with_its_settings_and_cannot_write(shop):

@@ -179,13 +179,28 @@ def test_partitions_and_what_refresh_catches_up_with(shop):
     assert (len(found(shop.owner, "raft")), entries(shop)) == (2, 4)
 
 
-def test_refresh_removes_a_second_entry_of_one_row(shop):
-    stock(shop)
-    shop.postgres.do("SET session_replication_role = replica; DELETE FROM shop.docs WHERE id = 3")
-    shop.owner.do("INSERT INTO shop.docs VALUES (3, 'Warranty', 'Tents have a warranty of two years.')")
-    assert entries(shop) == 4
+@pytest.mark.parametrize(("key", "ids"), [("PRIMARY KEY", ["1", "2"]), ("", ["1", "1", "2"])])
+def test_a_reloaded_partitions_rows_are_found_once_each(shop, key, ids):
+    shop.owner.do(f"""
+        CREATE TABLE shop.docs (id int {key}, title text, body text) PARTITION BY RANGE (id);
+        CREATE TABLE shop.part PARTITION OF shop.docs DEFAULT""")
+    define(shop, id_column="id", attributes=[])
+    for _ in range(3):
+        shop.owner.do("TRUNCATE shop.part")
+        shop.owner.do("INSERT INTO shop.docs SELECT unnest(%s::int[]), NULL, 'kayak'", ids)
+    assert (found(shop.owner, "kayak"), entries(shop)) == (ids, 3 * len(ids))
     refresh(shop.owner)
-    assert (found(shop.alice, "tent"), entries(shop)) == (["3"], 3)
+    assert (found(shop.owner, "kayak"), entries(shop)) == (ids, len(ids))
+
+
+def test_rows_that_a_trigger_adds_after_truncate_are_found(shop):
+    stock(shop)
+    shop.owner.do("""
+        CREATE FUNCTION shop.seed() RETURNS trigger LANGUAGE plpgsql
+          AS $$ BEGIN INSERT INTO shop.docs VALUES (9, NULL, 'kayak'); RETURN NULL; END $$;
+        CREATE TRIGGER add_seed AFTER TRUNCATE ON shop.docs EXECUTE FUNCTION shop.seed();
+        TRUNCATE shop.docs""")
+    assert found(shop.alice, "kayak tent") == ["9"]
 
 
 def test_a_restored_dump_and_a_standby_search_as_the_original_does(private_shop, programs):

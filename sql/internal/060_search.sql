@@ -145,7 +145,7 @@ BEGIN
     RETURN;
   END IF;
   IF operation <> 'INSERT' THEN
-    -- Identical rows have a copy each, and only one goes.
+    -- Identical rows have a copy each. The oldest goes, which is also the one that a refresh would remove.
     EXECUTE format($find$
       SELECT ARRAY(SELECT min(id) FROM data_agent_internal.%I
                    WHERE digest = data_agent_internal.search_digest(gone.doc_id, gone.title, gone.body) GROUP BY start)

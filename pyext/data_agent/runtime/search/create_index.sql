@@ -13,7 +13,7 @@ CREATE TABLE {index}_passages (
   PRIMARY KEY (id)
 );
 CREATE SEQUENCE {index}_numbers OWNED BY {index}_passages.id;
-CREATE INDEX ON {index}_passages (digest);
+CREATE INDEX ON {index}_passages (digest, start, id);
 CREATE INDEX ON {index}_passages (draw) INCLUDE (id, words);
 
 -- Ranking reads only its primary key, which is added once the table is filled.

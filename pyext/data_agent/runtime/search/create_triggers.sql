@@ -6,6 +6,6 @@ FOR EACH ROW EXECUTE FUNCTION {index}_follow();
 CREATE TRIGGER data_agent_{prefix}_changes AFTER UPDATE ON {table}
 FOR EACH ROW WHEN (record_image_ne(ROW({old}), ROW({new}))) EXECUTE FUNCTION {index}_follow();
 
--- Besides following TRUNCATE, it records what is indexed: see search_source.
-CREATE TRIGGER data_agent_{prefix}_anchor AFTER TRUNCATE OR UPDATE OF {columns} ON {table}
+-- Besides following TRUNCATE, before another trigger can refill the table, it records what is indexed: see search_source.
+CREATE TRIGGER data_agent_{prefix}_anchor BEFORE TRUNCATE OR UPDATE OF {columns} ON {table}
 FOR EACH STATEMENT WHEN ('{language}'::regconfig IS NOT NULL) EXECUTE FUNCTION {index}_anchor('{{{places}}}');

@@ -19,7 +19,6 @@ _PLANNER = """
 SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
        set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
 """
-_PASSAGE = "id, doc_id, encode(digest, 'hex') AS digest, start, size"
 _MATCHING = """
 id = ANY (ARRAY(
   SELECT passage FROM {index}_postings
@@ -33,16 +32,12 @@ FROM unnest($3, $4, $5) AS given (doc_id, title, body)
 WHERE NOT EXISTS (
   SELECT FROM {index}_passages WHERE digest = data_agent_internal.search_digest(given.doc_id, title, body) OFFSET 0)
 """
-_REMOVE_COPIES = """
-SELECT data_agent_internal.search_remove($1, ARRAY(
-  SELECT unnest((array_agg(id ORDER BY id))[2:]) FROM {index}_passages GROUP BY digest, start HAVING count(*) > 1))
-"""
 
 
 class Passage(Struct):
     id: int
     doc_id: str
-    digest: str
+    version: str  # Of its row: see copies.sql.
     start: int
     size: int
 
@@ -53,7 +48,7 @@ class Candidates(Struct):
     passages: str
     doc_ids: str
     keys: str
-    by_digest: bool  # Else a passage's key is its row's id, which is cheaper to check.
+    by_version: bool  # Else a passage's key is its row's id, which is cheaper to check.
 
 
 class Index:
@@ -115,37 +110,37 @@ class Index:
         spi.query(f"SELECT data_agent_internal.search_remove($1, {gone})", self.prefix, passages, kept)
 
     @privileged
-    def remove_copies(self) -> None:
-        spi.query(self.sql(_REMOVE_COPIES), self.prefix)
-
-    @privileged
     def rank(self, language: int, query: str, count: int, allowed: str | None) -> Scores:
         among = "(passage IN (SELECT unnest($4::bigint[]))) IS TRUE" if allowed else "true"  # IS TRUE: hash it once.
         sql = self.sql(spi.statement(__file__, "rank"), allowed=among)
         with self.reading():
             return {row["passage"]: row["score"] for row in spi.query(sql, language, query, count, allowed)}
 
+    def _copies(self, where: str) -> str:
+        return f"({self.sql(spi.statement(__file__, 'copies'), where=self.sql(where))}) AS found"
+
     @privileged
     def passages(self, where: str, *arguments: object) -> list[Passage]:
+        sql = f"SELECT id, doc_id, version, start, size FROM {self._copies(where)} WHERE is_asked ORDER BY id"
         with self.reading():
-            rows = spi.query(self.sql(f"SELECT {_PASSAGE} FROM {{index}}_passages WHERE {where}"), *arguments)
-        return [Passage(**row) for row in rows]
+            return [Passage(**row) for row in spi.query(sql, *arguments)]
 
     def by_id(self, ids: Sequence[int]) -> list[Passage]:
         return self.passages("id = ANY ($1::bigint[])", list(ids))
 
     @privileged
-    def candidates(self, by_digest: bool, where: str = "true", *arguments: object) -> Candidates:
-        key = "encode(digest, 'hex')" if by_digest else "doc_id"
-        arrays = ", ".join(f"coalesce(array_agg({each}), '{{}}')::text" for each in ("id", "doc_id", key))
-        sql = f"SELECT * FROM (SELECT {arrays} FROM {self.name}_passages WHERE {self.sql(where)}) AS found (a, b, c)"
+    def candidates(self, by_version: bool, where: str = "true", *arguments: object) -> Candidates:
+        rows = self._copies(where) if by_version else f"{self.name}_passages WHERE {self.sql(where)}"
+        listed = ("id", "doc_id", "version" if by_version else "doc_id")
+        arrays = ", ".join(f"coalesce(array_agg({each}), '{{}}')::text" for each in listed)
+        sql = f"SELECT * FROM (SELECT {arrays} FROM {rows}) AS arrays (a, b, c)"
         with self.reading():
             passages, doc_ids, keys = spi.query(sql, *arguments)[0].values()
-        return Candidates(passages, doc_ids, keys, by_digest)
+        return Candidates(passages, doc_ids, keys, by_version)
 
-    def matching(self, by_digest: bool, language: int, query: str) -> Candidates:
+    def matching(self, by_version: bool, language: int, query: str) -> Candidates:
         """All that `rank` looks at: the passages with a word of the query, and the sample."""
-        return self.candidates(by_digest, _MATCHING, language, query)
+        return self.candidates(by_version, _MATCHING, language, query)
 
     @privileged
     def last_id(self) -> int:

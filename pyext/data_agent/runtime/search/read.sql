@@ -1,13 +1,12 @@
--- Runs as the caller, on its search path. $2 maps each wanted digest to that row's passages.
+-- Runs as the caller, on its search path. $2 maps each wanted version to that row's passages.
 -- Each OFFSET 0 keeps a row's text from being computed once for each passage.
 SELECT wanted.id, shown_id AS doc_id, shown_title AS doc_title,
        pg_catalog.convert_from(pg_catalog.substr(bytes, wanted.start, wanted.size), 'UTF8') AS text
 FROM (
-  SELECT shown_id, shown_title, pg_catalog.convert_to(body, 'UTF8') AS bytes,
-         pg_catalog.encode(data_agent_internal.search_digest(doc_id, title, body), 'hex') AS digest
+  SELECT shown_id, shown_title, pg_catalog.convert_to(body, 'UTF8') AS bytes, {version} AS version
   FROM (SELECT {fields}, pg_catalog.concat({id}) AS shown_id, pg_catalog.left(pg_catalog.concat({title}), 1000) AS shown_title
         {rows} OFFSET 0) AS found
   OFFSET 0
 ) AS documents,
-pg_catalog.jsonb_to_recordset((SELECT $2::pg_catalog.jsonb) OPERATOR(pg_catalog.->) digest)
+pg_catalog.jsonb_to_recordset((SELECT $2::pg_catalog.jsonb) OPERATOR(pg_catalog.->) version)
   AS wanted (id bigint, start integer, size integer)

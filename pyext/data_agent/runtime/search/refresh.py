@@ -41,8 +41,6 @@ def catch_up(service: Service) -> None:
         entries = index.candidates(True, "id > $1::bigint AND id <= $2::bigint", after, after + _CHECKED_AT_ONCE)
         if entries.passages != "{}":
             index.keep_only(entries.passages, reader.sift(entries))
-    if service.source.id_is_unique:
-        index.remove_copies()
 
 
 class Embedding:

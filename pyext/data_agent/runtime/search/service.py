@@ -97,7 +97,7 @@ class _Ranking:
         self._reader = reader
         self._sifts = reader.is_partial or checks_versions
         # Where ids repeat, a hidden row may have the id of a visible one.
-        self._by_digest = checks_versions or not reader.source.id_is_unique
+        self._by_version = checks_versions or not reader.source.id_is_unique
 
     def of(self, query: str, meaning: tuple[Vectors, str] | None, count: int) -> Scores:
         if not meaning:
@@ -117,16 +117,16 @@ class _Ranking:
 
     def _by_keyword(self, query: str, count: int) -> Scores:
         language = self._reader.source.language
-        allowed = self._reader.sift(self._index.matching(self._by_digest, language, query)) if self._sifts else None
+        allowed = self._reader.sift(self._index.matching(self._by_version, language, query)) if self._sifts else None
         return self._index.rank(language, query, count, allowed)
 
     def _by_meaning(self, vectors: Vectors, vector: str, count: int) -> Scores:
         if not self._sifts:
             return vectors.nearest(vector, count)
         near = _array(vectors.nearest(vector, WIDEST_SEARCH // 2))
-        allowed = self._reader.sift(self._index.candidates(self._by_digest, "id = ANY ($1::bigint[])", near))
+        allowed = self._reader.sift(self._index.candidates(self._by_version, "id = ANY ($1::bigint[])", near))
         if allowed.count(",") + 1 < count:  # Most are hidden, so HNSW cannot fill the page.
-            allowed = self._reader.sift(self._index.candidates(self._by_digest))
+            allowed = self._reader.sift(self._index.candidates(self._by_version))
         return vectors.nearest(vector, count, allowed)
 
 

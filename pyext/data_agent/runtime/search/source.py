@@ -13,6 +13,8 @@ from .columns import ID_TYPES
 from .index import Candidates, Documents, Passage
 
 _DIGEST = "pg_catalog.encode(data_agent_internal.search_digest(doc_id, title, body), 'hex')"
+# As in copies.sql.
+_VERSION = f"pg_catalog.concat({_DIGEST}, ':', pg_catalog.row_number() OVER (PARTITION BY {_DIGEST}))"
 _ROWS_PER_FETCH = 16
 _BATCH_CHARACTERS = 2 * limits.MB
 
@@ -94,7 +96,7 @@ class Reader(Struct):
 
     def sift(self, candidates: Candidates) -> str:
         """The passages that belong to these rows, as an array's text."""
-        key = _DIGEST if candidates.by_digest else "doc_id"
+        key = _VERSION if candidates.by_version else "doc_id"
         sql = spi.statement(__file__, "sift").format(key=key, fields=self.source.fields, rows=self._rows())
         with self.caller.reading(self.seconds):
             spi.query("SELECT pg_catalog.set_config('jit', 'off', true)")
@@ -104,9 +106,10 @@ class Reader(Struct):
         """By passage. One whose row is hidden, changed or gone is left out."""
         wanted: dict[str, list[Passage]] = {}
         for passage in passages:
-            wanted.setdefault(passage.digest, []).append(passage)
+            wanted.setdefault(passage.version, []).append(passage)
         sql = spi.statement(__file__, "read").format(
             fields=self.source.fields,
+            version=_VERSION,
             id=_column(self.id_column or self.source.columns[0]),
             title=_column(self.title_column or self.source.columns[1]),
             rows=self._rows(),
