@@ -57,6 +57,24 @@ def test_the_input_schema_comes_from_the_catalog_and_arguments_are_bound(shop, m
             db.tool("worker", "echo", **arguments)
 
 
+def test_records_lose_no_key_and_domains_may_be_nested(shop, model):
+    db = shop.postgres
+    db.do("""
+        CREATE TYPE place AS (street text, extra jsonb); CREATE TYPE parcel AS (kilos numeric(4, 1), stops place[]);
+        CREATE TYPE size AS ENUM ('S'); CREATE DOMAIN one AS size; CREATE DOMAIN many AS one[];
+        CREATE DOMAIN sizes AS many;
+        CREATE FUNCTION send(sizes sizes, given parcel) RETURNS jsonb RETURN jsonb_build_array(sizes, given)""")
+    agent_with(db, "send")
+    parcel = {"kilos": 2, "stops": [{"street": "High", "extra": {"any": 1}}]}
+    assert db.tool("worker", "send", sizes=["S"], given=parcel)["result"] == [["S"], parcel]
+    model.will(call("send", sizes=[], given={"stops": [{"street": "High"}, {"stret": "Low"}]}), "Sorry.")
+    assert results(db.run("worker")) == [{"error": 'there is no argument "given.stops.stret"; did you mean "street"?'}]
+    assert model.requests[0]["tools"][0]["function"]["parameters"]["properties"] == {
+        "sizes": {"type": "array", "items": {"type": "string", "enum": ["S"]}},
+        "given": {"type": "object", "description": "Its keys: kilos (numeric(4,1)), stops (public.place[])."},
+    }
+
+
 def test_every_shape_of_result(shop):
     db = shop.postgres
     db.do("""

@@ -79,6 +79,17 @@ def _parameter_name(declared_name: str, routine: Routine) -> str | None:
     return next((name for name in (declared_name, names.fold(declared_name)) if name in routine.inputs()), None)
 
 
+def _check_keys(given: Any, known: Any, path: str = "") -> None:
+    if isinstance(given, dict) and isinstance(known, dict):
+        for key, value in given.items():
+            if key not in known:
+                raise AgentError(Code.INVALID, f'there is no argument "{path}{key}"; {choose_from(key, known)}')
+            _check_keys(value, known[key], f"{path}{key}.")
+    elif isinstance(given, list) and isinstance(known, list):
+        for value, kept in zip(given, known, strict=False):
+            _check_keys(value, kept, path)
+
+
 def build(declared: Declared, setting: Setting) -> list[Tool]:
     if declared.resource is None:
         return [ClientTool(declared)]
@@ -117,11 +128,7 @@ class FunctionTool(Tool):
         self._seconds = checked.seconds
 
     def check_arguments(self, arguments: Json) -> None:
-        for name in arguments:
-            if name not in self.schema["properties"]:
-                raise AgentError(
-                    Code.INVALID, f'there is no argument "{name}"; {choose_from(name, self._routine.inputs())}'
-                )
+        _check_keys(arguments, dict.fromkeys(self._routine.inputs()))
         super().check_arguments(arguments)
         if self.writes and self._caller.on_standby:
             message = f'tool "{self.name}" writes, and this server is a read-only standby'
@@ -136,9 +143,13 @@ class FunctionTool(Tool):
         inputs = self._routine.inputs()
         columns = ", ".join(f"{names.quote(name)} {inputs[name].type}" for name in arguments)
         texts = ", ".join(f"{names.quote(name)}::pg_catalog.text" for name in arguments)
-        sql = f"SELECT {texts} FROM pg_catalog.jsonb_to_record($1::pg_catalog.jsonb) AS given ({columns})"
+        source = f"FROM pg_catalog.jsonb_to_record($1::pg_catalog.jsonb) AS given ({columns})"
+        text = jsontext.dumps(arguments)
         with self._caller.reading(self._seconds):
-            return dict(spi.execute(sql, jsontext.dumps(arguments))[0])
+            if any(inputs[name].fields for name in arguments):  # The conversion drops the keys that a record lacks.
+                kept = spi.execute(f"SELECT pg_catalog.to_json(given.*)::pg_catalog.text AS kept {source}", text)
+                _check_keys(arguments, jsontext.parse(kept[0]["kept"], "the arguments"))
+            return dict(spi.execute(f"SELECT {texts} {source}", text)[0])
 
     def _expression(self, given: dict[str, str | None]) -> str:
         """The call with a $n for each given argument: by position up to the first gap, then by name."""

@@ -7,13 +7,21 @@ SELECT json_build_object(
     SELECT json_build_object(
       'name', coalesce(a.name, ''), 'mode', coalesce(a.mode, 'i'), 'type', format_type(a.type, -1),
       'is_array', declared.typcategory = 'A', 'is_pseudo', declared.typtype = 'p',
-      'category', item.typcategory, 'base', format_type(coalesce(nullif(item.typbasetype, 0), item.oid), NULL),
-      'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid IN (item.oid, item.typbasetype) ORDER BY enumsortorder))
+      'category', item.typcategory, 'base', format_type(item.oid, NULL),
+      'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = item.oid ORDER BY enumsortorder),
+      'fields', ARRAY(SELECT format('%s (%s)', attname, format_type(atttypid, atttypmod)) FROM pg_attribute
+                      WHERE attrelid = item.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum))
     FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[]), p.proargmodes, p.proargnames)
       WITH ORDINALITY AS a (type, mode, name, place)
     JOIN pg_type AS declared ON declared.oid = a.type
-    JOIN pg_type AS plain ON plain.oid = coalesce(nullif(declared.typbasetype, 0), declared.oid)
-    JOIN pg_type AS item ON item.oid = CASE plain.typcategory WHEN 'A' THEN plain.typelem ELSE declared.oid END
+    JOIN pg_type AS item ON item.oid = (  -- What lies beneath all domains and arrays.
+      WITH RECURSIVE layers (type, depth) AS (
+        SELECT a.type, 0
+        UNION ALL
+        SELECT (SELECT CASE WHEN typtype = 'd' THEN typbasetype WHEN typcategory = 'A' THEN typelem END
+                FROM pg_type WHERE oid = type), depth + 1
+        FROM layers WHERE type IS NOT NULL)
+      SELECT type FROM layers WHERE type IS NOT NULL ORDER BY depth DESC LIMIT 1)
     ORDER BY a.place))::text AS routine, p.oid
 FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace
 WHERE p.proname = $2::name AND n.nspname::text = ANY ($1)

@@ -23,21 +23,20 @@ class Parameter(Struct):
     category: str
     base: str
     labels: list[str]
+    fields: list[str]
 
     @property
     def is_input(self) -> bool:
         return self.mode in "ibv"
 
-    @property
-    def is_json(self) -> bool:
-        return self.base in ("json", "jsonb")
-
     def schema(self) -> Json:
         item: Json = {"type": "integer" if self.base in _INTEGERS else _JSON_TYPES.get(self.category, "string")}
-        if self.is_json:
+        if self.base in ("json", "jsonb"):
             item = {"description": "Any JSON value."}
         elif self.labels:
             item["enum"] = self.labels
+        elif self.fields:
+            item["description"] = f"Its keys: {', '.join(self.fields)}."
         elif item["type"] == "string" and self.category != "S":
             item["description"] = f"A PostgreSQL {self.base}."
         return {"type": "array", "items": item} if self.is_array else item
