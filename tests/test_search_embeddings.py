@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from support.database import in_background, raises
+from support.database import following, in_background, raises
 from support.model_server import Hold, Raw, call
 from support.searching import HIDE, define, embeddings, entries, found, hits, index_tables, refresh, stock
 
@@ -30,6 +30,10 @@ def hybrid(shop, model):
 
 def use_model(db, model, /, **spec):
     db.postgres.create("model", "embedder", {"base_url": model.url, "max_retries": 0} | spec, replace=True)
+
+
+def counted(tokens):
+    return lambda request: Raw(embeddings(request).body | {"usage": {"prompt_tokens": tokens, "total_tokens": tokens}})
 
 
 def sent(model):
@@ -185,4 +189,31 @@ def test_an_agent_searches_by_meaning_and_warns_when_it_cannot(hybrid, model):
     hybrid.owner.grant("agent", "shop.helper", "alice")
     assert hybrid.alice.tool("shop.helper", "docs", query="guarantee")["search_results"][0]["doc_id"] == "3"
     model.will(call("docs", query="tents"), DOWN, "Two years.")
-    assert "by keyword alone" in str(hybrid.alice.run("shop.helper")["warnings"])
+    response = hybrid.alice.run("shop.helper", thread=True)
+    assert "by keyword alone" in str(response["warnings"])
+    model.will("Yes.")
+    assert "warnings" not in hybrid.alice.run("shop.helper", following(response, "Really?"))
+
+    hybrid.admin.do("SELECT set_daily_limit('alice', tokens => 1000)")
+    model.will(call("docs", query="tents"), counted(1000))
+    with raises("DA007"):
+        hybrid.alice.run("shop.helper")
+
+
+def test_embeddings_count_towards_daily_limits(hybrid, model):
+    use_model(hybrid, model, price={"input": 1000})
+    hybrid.admin.do("SELECT set_daily_limit('owner', cost => 1), set_daily_limit('alice', tokens => 100)")
+    hybrid.owner.do(MANY.format(400))
+    model.otherwise = counted(125)
+    assert refresh(hybrid.owner) == (256, 47, 'role "owner" has reached its daily cost limit of 1')
+    with raises("DA007"):
+        refresh(hybrid.owner)
+    assert (len(model.requests), entries(hybrid, "vectors")) == (8, 256)
+
+    model.otherwise = embeddings  # It counts no tokens.
+    hybrid.alice.do("BEGIN READ ONLY")
+    assert found(hybrid.alice, "guarantee " * 40)[0] == "3"
+    hybrid.alice.do("ROLLBACK")
+    assert (found(hybrid.alice, "guarantee tents"), len(model.requests)) == (["3"], 9)
+    assert 'by keyword alone, because role "alice" has reached its daily token limit' in hybrid.alice.notices[-1]
+    assert found(hybrid.bob, "guarantee")[0] == "3"

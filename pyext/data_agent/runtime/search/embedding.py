@@ -1,19 +1,25 @@
-"""Calls an OpenAI-compatible embeddings endpoint."""
+"""Calls an OpenAI-compatible embeddings endpoint, within the caller's daily limits."""
 
 import asyncio
 import time
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from .. import jsontext
+from ..backend.caller import Caller
+from ..backend.gateway import privileged
 from ..definitions import store
 from ..errors import excerpt
+from ..journal import connection, spending
 from ..models.client import Attempts, Client
+from ..models.messages import Usage, count
 
 # pgvector keeps 16-bit floats at the least, and a vector of zeros has no direction.
 _LARGEST = 65_000
 _SMALLEST = 1e-6
+_BYTES_PER_TOKEN = 4
 
 
 class _Item(Struct):
@@ -23,11 +29,14 @@ class _Item(Struct):
 
 class _Reply(Struct):
     data: list[_Item]
+    usage: Any = None
 
 
 class Embedder:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, caller: Caller) -> None:
         self._client = client
+        self._caller = caller
+        self._limits = privileged(spending.limits_of)(caller)
         model = client.model
         # The address is left out: moving a model to another server keeps its vectors.
         self.identity = f"{model.model}/{store.digest(msgspec.json.encode(model.options, order='sorted'))}"
@@ -36,16 +45,19 @@ class Embedder:
         """`dimensions` is that of the stored vectors, or 0."""
         client = self._client
         request = client.model.options | {"model": client.model.model, "input": texts, "encoding_format": "float"}
+        for limit in self._limits:
+            await spending.check(await connection.session(self._caller), self._caller, limit)
         try:
             async with asyncio.timeout(seconds):
                 body = await client.post("/embeddings", request, Attempts(time.monotonic() + seconds))
         except TimeoutError:
             raise client.failure(f"sent no embeddings within {seconds:.3g} s") from None
         try:
-            items = msgspec.json.decode(jsontext.encode(body), type=_Reply).data
+            reply = msgspec.json.decode(jsontext.encode(body), type=_Reply)
         except msgspec.ValidationError:
             raise client.failure(f"sent no embeddings: {excerpt(jsontext.dumps(body))}") from None
-        vectors = [item.embedding for item in sorted(items, key=lambda item: item.index)]
+        await self._charge(texts, reply.usage)
+        vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
         if len(vectors) != len(texts):
             raise client.failure(f"sent {len(vectors)} embeddings for {len(texts)} texts")
         for vector in vectors:
@@ -56,3 +68,11 @@ class Embedder:
                 error.hint = "If the server now runs another model, give its name in the model's definition."
                 raise error
         return vectors
+
+    async def _charge(self, texts: list[str], usage: Any) -> None:
+        """By an estimate where the server counts no tokens."""
+        counted = count(usage.get("total_tokens")) if isinstance(usage, dict) else 0
+        tokens = counted or len("".join(texts).encode()) // _BYTES_PER_TOKEN + 1
+        cost = self._client.cost(Usage(input=tokens))
+        for limit in self._limits:
+            await spending.add(await connection.session(self._caller), self._caller, limit, tokens, cost)

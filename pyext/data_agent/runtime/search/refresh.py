@@ -7,7 +7,6 @@ from ..backend import loop, spi
 from ..errors import AgentError, Code
 from .embedding import Embedder
 from .service import Service
-from .source import Reader
 from .vectors import Vectors, extension_schema
 
 BATCH = 32
@@ -48,20 +47,20 @@ class Embedding:
 
     def __init__(self, service: Service, embedder: Embedder) -> None:
         extension_schema()
-        self._reader: Reader = service.reader()
+        self._reader = service.reader()
         self._embedder = embedder
         self._vectors = Vectors(service.index, embedder.identity)
         self.embedded = 0
         self.remaining = self._vectors.count_missing()
         self.error: AgentError | None = None
-        self._is_down = False
+        self._is_stopped = False
 
     def run(self, most: int | None) -> None:
         """Raises only when nothing was embedded, since an error would undo the rest."""
         if self._vectors.dimensions:
             self._vectors.remove_orphans()
         after, noticed = 0, time.monotonic()
-        while not self._is_down and self.embedded != most:
+        while not self._is_stopped and self.embedded != most:
             count = min(BATCH * BATCHES_AT_ONCE, most - self.embedded) if most else BATCH * BATCHES_AT_ONCE
             if not (passages := self._vectors.missing(after, count)):
                 break
@@ -82,7 +81,7 @@ class Embedding:
         spi.notice(f"embedded {self.embedded:,} passages; {max(0, self.remaining):,} remain")
 
     async def _embed(self, batch: list[tuple[int, str]]) -> None:
-        if self._is_down:
+        if self._is_stopped:
             return
         try:
             vectors = await self._embedder.embed([text for _, text in batch], BATCH_SECONDS, self._vectors.dimensions)
@@ -97,13 +96,15 @@ class Embedding:
 
     async def _recover(self, batch: list[tuple[int, str]], error: AgentError) -> None:
         """Servers refuse batches and texts that are too long for them, each in its own words."""
-        if error.code != Code.MODEL:
-            raise error
-        if not self._is_down:
+        if error.code != Code.MODEL:  # Such as a daily limit.
+            self._is_stopped, self.error = True, error
+        elif not self._is_stopped:
             try:
                 await self._embedder.embed(["test"], BATCH_SECONDS, self._vectors.dimensions)
             except AgentError:
-                self._is_down, self.error = True, error
+                self._is_stopped, self.error = True, error
+        if self._is_stopped:
+            return
         passage, text = batch[0]
         if len(batch) > 1:
             await self._embed(batch[: len(batch) // 2])

@@ -58,7 +58,8 @@ class Service:
         return columns.find(text, self.columns).name if text else None
 
     def embedder(self, client: Callable[[str], Client]) -> Embedder | None:
-        return Embedder(client(self.checked.embedding_model)) if self.checked.embedding_model else None
+        model_id = self.checked.embedding_model
+        return Embedder(client(model_id), self.caller) if model_id else None
 
     def reader(self, *given: Any) -> Reader:
         """Over the rows that pass all of the given filters."""

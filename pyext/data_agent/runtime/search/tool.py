@@ -96,6 +96,7 @@ class SearchTool(Tool):
         self._checked = checked
         self._setting = setting
         self._definition = setting.parts[checked.service]
+        self._warnings: set[str] = set()
         properties: dict[str, Json] = {"query": {"type": "string", "description": "What to look for, in plain words."}}
         try:
             attributes = self._service(checked.seconds).attributes.values()
@@ -122,6 +123,7 @@ class SearchTool(Tool):
         reader.id_column, reader.title_column = map(service.column_name, (checked.id_column, checked.title_column))
         hits = await service.search(reader, query, checked.max_results, service.embedder(self._setting.client))
         invocation.diagnostics["rows"] = len(hits)
+        self._warnings.update(service.warnings)
         results = [SearchResult.of(hit.doc_id, hit.doc_title, hit.text) for hit in hits]
         found: Json = msgspec.to_builtins(Found(results, service.warnings))
         return found
@@ -129,7 +131,8 @@ class SearchTool(Tool):
     def finish(self, reply: Reply, results: list[Result], warnings: list[str]) -> None:
         found = citations.found_in(results)
         citations.annotate(reply, found, warnings)
-        warnings += dict.fromkeys(text for each in found for text in each.warnings if text not in warnings)
+        # The results include those of earlier turns, whose warnings were given then.
+        warnings += sorted(self._warnings.intersection(text for each in found for text in each.warnings) - {*warnings})
 
     def propose(self, questions: list[str]) -> Json | None:
         question = questions[-1].strip()

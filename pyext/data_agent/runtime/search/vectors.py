@@ -18,7 +18,6 @@ _STORED = """
 SELECT dimensions FROM data_agent_internal.search_vectors
 WHERE definition_id = $1::uuid AND model = $2 AND to_regclass($3) IS NOT NULL
 """
-_UNEMBEDDED = "NOT EXISTS (SELECT FROM {index}_vectors WHERE passage = id)"
 
 
 def extension_schema() -> str:
@@ -84,14 +83,18 @@ class Vectors:
             f"DELETE FROM {self._table} WHERE NOT EXISTS (SELECT FROM {self._index.name}_passages WHERE id = passage)"
         )
 
+    @property
+    def _is_missing(self) -> str:
+        return f"NOT EXISTS (SELECT FROM {self._table} WHERE passage = id)" if self.dimensions else "true"
+
     def missing(self, after: int, count: int) -> list[Passage]:
-        unembedded = _UNEMBEDDED if self.dimensions else "true"
-        return self._index.passages(f"id > $1::bigint AND {unembedded} ORDER BY id LIMIT $2::integer", after, count)
+        where = f"id > $1::bigint AND {self._is_missing} ORDER BY id LIMIT $2::integer"
+        return self._index.passages(where, after, count)
 
     @privileged
     def count_missing(self) -> int:
-        unembedded = self._index.sql(_UNEMBEDDED) if self.dimensions else "true"
-        return int(spi.execute(f"SELECT count(*) FROM {self._index.name}_passages WHERE {unembedded}")[0]["count"])
+        sql = f"SELECT count(*) FROM {self._index.name}_passages WHERE {self._is_missing}"
+        return int(spi.execute(sql)[0]["count"])
 
     @privileged
     def nearest(self, vector: str, count: int, among: str | None = None) -> Scores:
