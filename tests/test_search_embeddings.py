@@ -45,6 +45,7 @@ def test_meaning_and_words_both_count_and_writes_call_no_model(hybrid, model):
     assert refresh(hybrid.owner) == (3, 0, None)
     assert hybrid.owner.notices == ["embedded 3 passages; 0 remain"]
     assert (model.paths, sent(model)[2]) == (["/v1/embeddings"], "Warranty\nTents have a warranty of two years.")
+    assert list(model.requests[0]) == ["model", "input"]
     assert found(hybrid.alice, "guarantee")[0] == "3"
     assert found(hybrid.alice, "refund", 1) == ["1"]
     assert found(hybrid.alice, "guarantee", filter={"@gte": {"year": 2024}}) == ["2"]

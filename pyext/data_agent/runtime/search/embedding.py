@@ -44,7 +44,7 @@ class Embedder:
     async def embed(self, texts: list[str], seconds: float, dimensions: int) -> list[list[float]]:
         """`dimensions` is that of the stored vectors, or 0."""
         client = self._client
-        request = client.model.options | {"model": client.model.model, "input": texts, "encoding_format": "float"}
+        request = client.model.options | {"model": client.model.model, "input": texts}
         for limit in self._limits:
             await spending.check(await connection.session(self._caller), self._caller, limit)
         try:
