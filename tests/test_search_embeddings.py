@@ -87,6 +87,16 @@ def test_hidden_rows_neither_empty_the_page_nor_reach_the_model(hybrid, model):
     assert hybrid.postgres.value(scans) == earlier + 1
 
 
+def test_a_row_is_found_once_whichever_of_its_twins_are_embedded(hybrid):
+    twin = "INSERT INTO shop.docs SELECT id, title, body FROM shop.docs WHERE id = 3"
+    refresh(hybrid.owner)
+    hybrid.owner.do(f"{HIDE}; ALTER TABLE shop.docs DROP CONSTRAINT docs_pkey; {twin}")
+    for _ in range(2):
+        assert found(hybrid.bob, "tents") == ["3"]
+        assert found(hybrid.owner, "tents").count("3") == 2
+        refresh(hybrid.owner)
+
+
 def test_batches_go_out_together_and_a_failure_or_cancel_keeps_what_is_done(hybrid, model):
     hybrid.owner.do(MANY.format(697))
     together = threading.Barrier(4, timeout=10)
