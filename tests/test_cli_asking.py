@@ -165,7 +165,9 @@ def test_runs_and_trace_show_each_role_what_it_may_see(shop, model):
     assert listed(shop.auditor, "--all", "--agent", "analyst") == [good, failed]
     assert listed(shop.auditor, "--all", "--state", "waiting,Failed") == [failed]
     assert listed(shop.auditor, "--all", "-n", "1") == [failed]
-    assert listed(shop.alice, "--since", "2999-01-01") == listed(shop.alice, "--agent", "other.analyst") == []
+    assert listed(shop.alice, "--since", "2999-01-01") == []
+    shop.owner.create("agent", "shop.idle", {})
+    assert listed(shop.owner, "--agent", "idle") == listed(shop.auditor, "--all", "--agent", "shop.idle") == []
     assert re.search(
         rf"{good} +shop.analyst +alice .* SUCCEEDED .* 2\+1 +220", cli("runs", "-d", shop.alice.url).stdout
     )
@@ -184,10 +186,23 @@ def test_runs_and_trace_show_each_role_what_it_may_see(shop, model):
         (("runs", "--all"), "Leave out --all"),
         (("runs", "--since", "3 months"), "Write an age"),
         (("runs", "--state", "faild"), '"failed"'),
+        (("runs", "--agent", "analist"), 'Did you mean "analyst"'),
+        (("runs", "--agent", "other.analyst"), 'Did you mean "shop.analyst"'),
+        (("runs", "--agent", "shop.idle"), "no agent or team shop.idle is known"),
         (("ask", "shop.nobody", "q"), "does not exist"),
     ):
         refused = cli(*command, "-d", shop.bob.url)
         assert (refused.returncode, phrase in refused.stderr) == (1, True), refused.stderr
+    shop.owner.do("SELECT drop_agent('shop.analyst')")
+    assert listed(shop.alice, "--agent", "analyst") == [good]
+
+
+def test_a_malformed_connection_string_does_not_print_its_password(cluster):
+    for dsn in (f"{cluster.url()}&password=100%secret", f"host={cluster.folder} password=my secret"):
+        for command in ("runs", "doctor"):
+            refused = cli(command, "-d", dsn)
+            assert "malformed" in refused.stdout + refused.stderr
+            assert "secret" not in refused.stdout + refused.stderr
 
 
 def test_follow_prints_each_change_of_your_own_runs(shop, model):
@@ -203,6 +218,17 @@ def test_follow_prints_each_change_of_your_own_runs(shop, model):
         eventually(running.done)
 
 
-def test_help_imports_no_heavy_library():
-    script = "import sys, data_agent.cli.main; print({'sqlglot', 'vl_convert', 'rattler'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+@pytest.mark.parametrize(
+    ("command", "unwanted"),
+    [
+        ((), {"psycopg", "rich", "yaml"}),
+        (("sandbox",), {"psycopg", "yaml"}),
+        *(((command,), {"uv", "yaml"}) for command in ("ask", "runs", "key")),
+        *(((command,), {"uv"}) for command in ("apply", "eval", "draft")),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(command, unwanted):
+    helped = cli(*command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in helped.stderr.splitlines()}
+    assert (helped.returncode, "typer" in imported) == (0, True)
+    assert not imported & {"sqlglot", "vl_convert", "rattler", *unwanted}

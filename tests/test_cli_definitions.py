@@ -154,7 +154,7 @@ def test_a_snowflake_semantic_model_is_translated_and_found_by_its_staged_name(s
     assert "not translated: tables[0].dimensions[0].expr" in cli(*command).stderr
 
 
-def test_an_unchanged_search_service_keeps_its_index(db, tmp_path):
+def test_an_unchanged_search_service_keeps_its_index_unless_its_table_is_new(db, tmp_path):
     db.postgres.do("CREATE TABLE notes (id int PRIMARY KEY, body text)")
     path = saved(tmp_path, "s.yaml", "{kind: search_service, name: s, spec: {table: notes, text_columns: [body]}}")
     triggers = []
@@ -162,6 +162,19 @@ def test_an_unchanged_search_service_keeps_its_index(db, tmp_path):
         apply_files(db.postgres.connection, [path])
         triggers.append(db.postgres.column("SELECT oid FROM pg_trigger WHERE tgrelid = 'notes'::regclass ORDER BY 1"))
     assert triggers[0] == triggers[1] != []
+    db.postgres.do("SELECT set_enabled('search_service', 's', false)")
+    assert apply_files(db.postgres.connection, [path])[0].action == "unchanged"
+    db.postgres.do("SELECT set_enabled('search_service', 's', true)")
+    db.postgres.do("DROP TABLE notes; CREATE TABLE notes (id int PRIMARY KEY, body text)")
+    db.postgres.do("INSERT INTO notes VALUES (7, 'reloaded')")
+    assert apply_files(db.postgres.connection, [path])[0].action == "replaced"
+    assert db.postgres.column("SELECT doc_id FROM search('s', 'reloaded')") == ["7"]
+
+
+def test_a_draft_skips_a_table_without_columns_and_keeps_labels_as_text(db):
+    db.postgres.do("CREATE TYPE dose AS ENUM ('1e3'); CREATE TABLE pills (dose dose); CREATE TABLE nothing ()")
+    (table,) = documents.read_all(cli("draft", "public", "-d", db.url).stdout, "it")[0]["tables"]
+    assert table["dimensions"][0]["sample_values"] == ["1e3"]
 
 
 def test_mapping_leaves_a_schema_that_has_the_database_s_name():

@@ -10,6 +10,7 @@ import pytest
 
 from data_agent.sandbox import programs as conda
 from support.database import cli
+from support.model_server import Raw
 
 
 @pytest.fixture
@@ -20,10 +21,12 @@ def sandbox(programs):
     home = Path(tempfile.mkdtemp(prefix="data-agent-"))
     home.chmod(0o755)
     (home / programs.parent.name).symlink_to(programs.parent)
+    (home / "sandbox").mkdir()  # The user's own.
+    (home / "sandbox-pg18").mkdir(0o755)
     environment = os.environ | {"DATA_AGENT_HOME": str(home), "COLUMNS": "200"}
     yield environment
     assert cli("sandbox", "down", "--delete", env=environment).returncode == 0
-    assert not (home / "sandbox").exists()
+    assert sorted(path.name for path in home.iterdir()) == [programs.parent.name, "sandbox"]
     shutil.rmtree(home)
 
 
@@ -49,9 +52,15 @@ def test_the_demo_shows_true_answers_and_history_for_each_role(sandbox, model):
         assert expected in shown.stdout
     assert "I can't" not in shown.stdout
     assert cli("sandbox", "psql", "-Atc", "SHOW listen_addresses", env=sandbox).stdout == "\n"
-    assert Path(sandbox["DATA_AGENT_HOME"], "sandbox").stat().st_mode & 0o777 == 0o700
+    assert Path(sandbox["DATA_AGENT_HOME"], "sandbox-pg18").stat().st_mode & 0o777 == 0o700
+
+    model.will(Raw({"error": {"message": "No such model"}}, 404))
+    assert "No such model" in cli("demo", "--base-url", model.url, "--model", "tiny", env=sandbox).stderr
+    assert (
+        cli("sandbox", "psql", "-Atc", "SELECT model_name FROM dba_ai_agent_models", env=sandbox).stdout == "builtin\n"
+    )
 
     model.otherwise = "From the attached model."
     attached = cli("demo", "--base-url", model.url, "--model", "tiny", env=sandbox | {"DATA_AGENT_KEY": "demo-key-1"})
     assert "From the attached model." in attached.stdout
-    assert (model.requests[0]["model"], model.headers[0]["Authorization"]) == ("tiny", "Bearer demo-key-1")
+    assert (model.requests[-1]["model"], model.headers[-1]["Authorization"]) == ("tiny", "Bearer demo-key-1")

@@ -16,7 +16,7 @@ from data_agent.installer.install import install
 from data_agent.problem import Problem
 from support import clusters
 from support.clusters import TOTAL
-from support.database import Database, answer, cli, following, in_background, raises
+from support.database import Database, answer, cli, eventually, following, in_background, raises
 from support.model_server import Raw, call, query
 
 # What pg_createcluster writes on Debian 12, without the replication lines.
@@ -64,8 +64,8 @@ def test_install_repeats_and_races_in_several_databases_of_a_new_cluster(program
         racing = [in_background(cli, "install", "-d", db.url) for db in (first, first, second)]
         assert [(each.result().returncode, each.result().stdout[:10]) for each in racing] == [(0, "Installed.")] * 3
         before = schema_dump(first)
-        for _ in range(2):
-            assert cli("install", "-d", second.url, "--search-path").returncode == 0
+        for _ in range(2):  # The installer's own search path is not everyone's.
+            assert cli("install", "-d", f"{second.url}&options=-csearch_path%3Dmine", "--search-path").returncode == 0
         assert schema_dump(second) == before
         with psycopg.connect(second.url) as plain:
             assert plain.execute("SHOW search_path").fetchone() == ('"$user", public, data_agent',)
@@ -80,10 +80,12 @@ def test_install_repeats_and_races_in_several_databases_of_a_new_cluster(program
         first.postgres.do(
             "CREATE VIEW mine AS SELECT state FROM user_ai_agent_team_history; CREATE VIEW top AS TABLE mine"
         )
+        first.postgres.do("CREATE TABLE data_agent.stray ()")
         removed = cli("uninstall", "-d", first.url, input="postgres\n")
         listed = [line.strip() for line in removed.stdout.splitlines()]
         assert {"definitions: 1", "runs with their history: 1"} <= set(listed)
         assert [line.partition(",")[0] for line in listed if "depends" in line] == [
+            "table data_agent.stray",
             "view public.mine",
             "view public.top",
         ]
@@ -96,8 +98,42 @@ def test_install_repeats_and_races_in_several_databases_of_a_new_cluster(program
         second.close()
 
 
+def test_uninstall_spares_other_databases_and_says_why_roles_stay(private_shop, model):
+    first, second = private_shop, Database(private_shop.cluster, "second")
+    first.postgres.do("CREATE DATABASE second")
+    install(second.url)
+    # As after pg_dumpall --no-comments.
+    for role in first.postgres.column("SELECT rolname FROM pg_roles WHERE rolname ~ '^data_agent_[a-z_]+$'"):
+        first.postgres.do(f"COMMENT ON ROLE {role} IS NULL")
+    assert cli("uninstall", "-d", second.url, "--yes").returncode == 0
+    model.will("fine")
+    assert answer(first.alice.run("shop.analyst")) == "fine"
+
+    first.postgres.do("COMMENT ON ROLE data_agent_user IS 'May run.'; GRANT SELECT ON shop.orders TO data_agent_user")
+    assert "privileges for table shop.orders" in cli("uninstall", "-d", first.url, "--yes").stderr
+    assert not (first.cluster.data / "data_agent").exists()
+
+
+def test_install_gives_way_to_a_long_reader_and_tries_again(db, monkeypatch):
+    waiting = "SELECT max(waitstart) FROM pg_locks JOIN pg_database AS d ON d.oid = database WHERE datname = %s"
+    with db.alice.connection.transaction():
+        db.alice.states()
+        with monkeypatch.context() as patched, pytest.raises(Problem, match="another transaction holds a lock"):
+            patched.setattr(server, "LOCK_ATTEMPTS", 1)
+            install(db.url)
+        installing = in_background(install, db.url)
+        began = eventually(lambda: db.postgres.value(waiting, db.name), 60)
+        eventually(lambda: db.postgres.value(waiting, db.name) != began, 60)
+    installing.result()
+
+
 def test_install_finds_a_way_through_pg_hba_or_says_which_line_to_add(programs):
-    with clusters.new_cluster(programs, fsync="off", listen_addresses="127.0.0.1", log_statement="all") as cluster:
+    watched = {
+        "log_statement": "all",
+        "shared_preload_libraries": "pg_stat_statements",
+        "pg_stat_statements.track": "all",
+    }
+    with clusters.new_cluster(programs, fsync="off", listen_addresses="127.0.0.1", **watched) as cluster:
         db = Database(cluster, "postgres")
         (cluster.data / "pg_hba.conf").write_text("local all postgres trust\n")
         db.postgres.do("SELECT pg_reload_conf(); REVOKE CONNECT ON DATABASE postgres FROM PUBLIC")
@@ -112,7 +148,9 @@ def test_install_finds_a_way_through_pg_hba_or_says_which_line_to_add(programs):
         assert "logs in at 127.0.0.1" in cli("doctor", "-d", db.url).stdout
         login = cluster.data / "data_agent/database-5/journal.json"
         assert login.stat().st_mode & 0o777 == 0o600
-        assert json.loads(login.read_text())["password"] not in cluster.log.read_text()
+        db.postgres.do("CREATE EXTENSION pg_stat_statements")
+        for text in (cluster.log.read_text(), *db.postgres.column("SELECT query FROM pg_stat_statements")):
+            assert json.loads(login.read_text())["password"] not in text
         db.close()
 
 
@@ -216,6 +254,26 @@ def test_a_connection_that_holds_older_libraries_is_told_to_reconnect(private_sh
     with raises("55000", "Reconnect"):
         private_shop.alice.run("shop.analyst")
     assert answer(private_shop.connect("alice").run("shop.analyst")) == "fine"
+
+
+def test_doctor_lists_only_the_folders_and_roles_that_no_database_needs(private_shop, model, next_release):
+    def removals():
+        findings = json.loads(cli("doctor", "--json", "--no-call-models", "-d", private_shop.url).stdout)
+        return next(each["remedy"] for each in findings if each["check"] == "leftovers").splitlines()[1:]
+
+    root = private_shop.cluster.data / "data_agent"
+    needed = set(root.iterdir())
+    private_shop.postgres.do("CREATE DATABASE newer")
+    assert next_release.install(Database(private_shop.cluster, "newer")).returncode == 0
+    assert removals() == []
+
+    private_shop.postgres.do("DROP DATABASE newer WITH (FORCE)")
+    shell, sql = removals()
+    subprocess.run(shell, shell=True, check=True)
+    private_shop.postgres.do(sql)
+    assert (set(root.iterdir()), removals()) == (needed, [])
+    model.will("fine")
+    assert answer(private_shop.alice.run("shop.analyst")) == "fine"
 
 
 def test_doctor_names_each_failure_with_its_remedy(shop, model, new_database):

@@ -11,20 +11,17 @@ from typing import Annotated
 import psycopg
 import typer
 
-from ..installer.install import connect
+from ..database import Connection, connect
 from ..problem import Problem
 from ..responses import Json
 from . import answers, failures, progress, terminal
 from .conversation import Conversation, Waiting, decision_item, text_item, unavailable_item
 from .options import Dsn
 
-app = typer.Typer()
-
 STILL_WAITING = 3
 _FAREWELLS = ("exit", "quit", "\\q")
 
 
-@app.command()
 def ask(
     agent: Annotated[str, typer.Argument(help="An agent or a team.")],
     question: Annotated[str | None, typer.Argument(help="Leave it out for a conversation.")] = None,
@@ -39,7 +36,6 @@ def ask(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each response as one line of JSON.")] = False,
 ) -> None:
-    """Ask an agent one question, or hold a conversation."""
     if chart and not chart.parent.is_dir():
         raise Problem(f"the folder {chart.parent} does not exist", "Create it, or give --chart another path.")
     if approve is not None and not thread:
@@ -159,7 +155,7 @@ class _Chat:
         database = " -d DSN" if self.dsn else ""  # Not the real one, which may hold a password.
         return f"data-agent ask {shlex.quote(self.conversation.agent)}{database} --thread {self.conversation.thread_id}"
 
-    def converse(self, connection: psycopg.Connection[object]) -> None:
+    def converse(self, connection: Connection) -> None:
         self.reads_lines = True
         if _is_attended():
             about = self.conversation.about

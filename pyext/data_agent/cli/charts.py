@@ -13,9 +13,9 @@ from rich.bar import Bar
 from rich.table import Table
 
 from ..problem import Problem
+from ..responses import Json
 from . import terminal
 
-Json = dict[str, Any]
 MOST_BARS = 40
 _BAR_WIDTH = 40
 _ZERO = Decimal(0)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from ..installer.server import Connection, value
+from ..database import Connection, value
 from ..responses import Json
 
 _WAITING = """

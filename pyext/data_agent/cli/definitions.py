@@ -8,20 +8,17 @@ from typing import Annotated
 import typer
 from psycopg import IsolationLevel
 
+from ..database import connect
 from ..files import applying, exporting
-from ..installer.install import connect
 from ..problem import Problem
 from . import terminal
 from .options import AsJson, Dsn
-
-app = typer.Typer()
 
 
 class Dialect(StrEnum):
     snowflake = "snowflake"
 
 
-@app.command()
 def apply(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON files, folders of them, or - for stdin.")
@@ -35,7 +32,6 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, and change nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Create or replace the definitions in files, in one transaction."""
     with connect(dsn) as connection:
         connection.isolation_level = IsolationLevel.READ_COMMITTED  # A search index needs it.
         changes = applying.apply_files(
@@ -69,7 +65,6 @@ def _report(change: applying.Change) -> None:
         terminal.say(f"{'':<9} {notice}", "dim")
 
 
-@app.command()
 def export(
     folder: Annotated[
         Path | None, typer.Argument(file_okay=False, help="Write one file for each definition here. Else print them.")
@@ -80,7 +75,6 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that differ.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write the definitions that you own as files that `apply` reads. Keys are never exported."""
     if folder and as_json:
         raise Problem("--json prints the definitions, so it takes no folder", "Leave out one of the two.")
     with connect(dsn) as connection:

@@ -9,32 +9,29 @@ from typing import Annotated, Any
 
 import typer
 
+from ..database import Connection, connect, value
 from ..installer import keys
-from ..installer.install import connect
-from ..installer.server import Connection, value
 from ..problem import Problem
 from ..sandbox import sample
+from ..sandbox.cluster import DATABASE
 from . import terminal
-
-app = typer.Typer()
 
 AGENT = "shop.analyst"
 QUESTIONS = ("What is the total revenue for 2023?", "What are some types of products?", "What is the returns policy?")
 FOLLOW_UP = "And for 2024?"
 
 
-@app.command()
 def demo(
     base_url: Annotated[
         str | None, typer.Option(help="An OpenAI-compatible server. Its key is read from DATA_AGENT_KEY.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="The model's name on that server.")] = None,
 ) -> None:
-    """Start the sandbox, ask the sample shop some questions as two roles, and show the history."""
     if bool(base_url) != bool(model):
         raise Problem("--base-url and --model go together", "Try --base-url http://localhost:11434/v1 --model qwen3.")
     sandbox = sample.up(terminal.note)
-    with connect(sandbox.url(sample.DATABASE)) as connection:
+    # One transaction, so that a model that does not answer is not left as the default.
+    with connect(sandbox.url(DATABASE)) as connection, connection.transaction():
         if base_url:
             _attach(connection, base_url, model)
         default = value(connection, "SELECT model_name FROM data_agent.dba_ai_agent_models WHERE is_default")

@@ -2,23 +2,18 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
-from ..problem import Problem
+from ..responses import Json
 
-Json = dict[str, Any]
 _COLUMN_KEYS = ("dimensions", "time_dimensions", "facts", "measures", "columns")
 
 
 def translate_semantic_model(spec: Json, dialect: str) -> tuple[Json, list[str]]:
     """The translated spec, and a line for each piece of SQL that was left as it was."""
-    dialect = dialect.lower()
-    if sqlglot.Dialect.get(dialect) is None:
-        raise Problem(f'"{dialect}" is not a known SQL dialect', "Use a name that sqlglot knows, such as snowflake.")
     spec, left = copy.deepcopy(spec), []
     columns = {
         str(table.get("name")).lower(): {
@@ -64,7 +59,7 @@ def _translate(sql: str, dialect: str, columns: dict[str, set[str]]) -> str:
         raise SqlglotError(f"no translation is known for {', '.join(unknown)}")
     for identifier in tree.find_all(exp.Identifier):
         # There "ID" and id are one name. Here it is "id" and id.
-        if dialect in ("snowflake", "oracle") and identifier.quoted and identifier.name.isupper():
+        if identifier.quoted and identifier.name.isupper():
             identifier.set("this", identifier.name.lower())
     for table in tree.find_all(exp.Table):
         table.set("catalog", None)

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import yaml
 from psycopg.rows import dict_row
 
-from ..installer.install import connect
+from ..database import connect
+from ..files.writing import yaml_text
 from ..problem import Problem
+from ..responses import Json
 from ..runtime import names
 from . import terminal
 from .options import Dsn
-
-Json = dict[str, Any]
-app = typer.Typer()
 
 _LEFT_OUT = ("bytea", "tsvector", "vector")
 # Numbers that name something, and dates that only say when a row was last touched.
@@ -33,13 +31,11 @@ _SECRET_TEXT = re.compile(
 )
 
 
-@app.command()
 def draft(
     schema: Annotated[str, typer.Argument(help="The schema to describe.")],
     views: Annotated[bool, typer.Option("--views", help="Include views and materialized views.")] = False,
     dsn: Dsn = "",
 ) -> None:
-    """Print a semantic model drafted from a schema's keys and comments."""
     with connect(dsn) as connection:
         name = names.split(schema)[-1]
         connection.execute("SET search_path = pg_catalog, pg_temp")
@@ -54,7 +50,7 @@ def draft(
         raise Problem(f"schema {names.display(name)} has only views that you may read", "Pass --views to draft them.")
     tables = [table for table in tables if views or not table["is_view"]]
     model = _model(name, tables)
-    terminal.write(yaml.safe_dump(model, sort_keys=False, allow_unicode=True, width=120))
+    terminal.write(yaml_text([model]))
     joined = {way[side] for way in model.get("relationships", []) for side in ("left_table", "right_table")}
     alone = [table["logical"] for table in tables if table["logical"] not in joined and len(tables) > 1]
     secrets = [names.display(table["name"], column) for table in tables for column in table["secrets"]]

@@ -22,5 +22,7 @@ SELECT c.relname AS name, obj_description(c.oid, 'pg_class') AS comment, c.relki
    WHERE k.contype = 'f' OR (k.contype IN ('p', 'u') AND k.conrelid = c.oid)) AS keys
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE n.nspname = %s AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
-  AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
+  AND has_schema_privilege(n.oid, 'USAGE') AND EXISTS (
+    SELECT FROM pg_attribute
+    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND has_column_privilege(c.oid, attnum, 'SELECT'))
 ORDER BY c.relname

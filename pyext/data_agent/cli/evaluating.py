@@ -11,25 +11,21 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from psycopg.conninfo import make_conninfo
+from rich.progress import MofNCompleteColumn, Progress
 
+from ..database import Connection, connect, value
 from ..evaluation import questions, scoring
 from ..evaluation.questions import Question
 from ..evaluation.scoring import Mark
-from ..installer.install import connect
-from ..installer.server import Connection, value
 from ..problem import Problem
 from ..runtime.errors import choose_from
 from . import terminal
 from .options import AsJson, Dsn
 
-app = typer.Typer()
-
 BELOW_THRESHOLD = 3
 _TOTALS = ("model_calls", "tool_calls", "input_tokens", "output_tokens")
 
 
-@app.command("eval")
 def evaluate(
     agent: Annotated[str, typer.Argument(help="An agent or a team.")],
     file: Annotated[Path, typer.Argument(help="Questions with gold SQL: JSON Lines, JSON, YAML or CSV.")],
@@ -45,17 +41,13 @@ def evaluate(
     gold_timeout: Annotated[float, typer.Option(min=0.001, max=86_400, help="Seconds for each gold query.")] = 60,
     as_json: AsJson = False,
 ) -> None:
-    """Score an agent on questions with gold SQL."""
     least = _share(threshold) if threshold is not None else None
     found = questions.read(file)
     with connect(dsn) as connection:
         batches = _by_database(connection, found, db, limit)
-        addresses = {name: _address(dsn, name) for name in batches}
     for name, batch in batches.items():
-        with connect(addresses[name]) as connection:
+        with connect(dsn, name) as connection:
             scoring.check(connection, agent, batch, gold_timeout)
-
-    from rich.progress import MofNCompleteColumn, Progress
 
     marks: list[Mark] = []
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -63,9 +55,7 @@ def evaluate(
         bar, right = progress.add_task("0 right", total=sum(map(len, batches.values()))), 0
         for name, batch in batches.items():
             ready = {}
-            with closing(
-                scoring.marks(partial(connect, addresses[name]), agent, batch, concurrency, gold_timeout)
-            ) as run:
+            with closing(scoring.marks(partial(connect, dsn, name), agent, batch, concurrency, gold_timeout)) as run:
                 for place, mark in run:
                     ready[place] = mark
                     right += mark.outcome == "right"
@@ -91,10 +81,6 @@ def _share(text: str) -> Fraction:
     if not match or (share := Fraction(match[1]) / (100 if match[2] else 1)) > 1:
         raise Problem(f'--threshold cannot read "{text}"', "Write a share such as 0.9, or a percentage such as 90%.")
     return share
-
-
-def _address(dsn: str, database: str) -> str:
-    return make_conninfo(dsn if "=" in dsn or "://" in dsn else "", dbname=database)
 
 
 def _by_database(

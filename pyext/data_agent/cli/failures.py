@@ -10,7 +10,7 @@ EXPECTED = (Problem, AgentError, psycopg.Error, OSError, UnicodeError)
 _NOT_INSTALLED = "pg-data-agent is not installed in this database", "Check -d, or run `data-agent install`."
 
 
-def explain(error: BaseException) -> tuple[str, str | None]:
+def explain(error: BaseException) -> tuple[str, str]:
     if isinstance(error, Problem):
         return str(error), error.remedy
     if isinstance(error, AgentError):
@@ -22,15 +22,17 @@ def explain(error: BaseException) -> tuple[str, str | None]:
         if isinstance(error, psycopg.errors.UndefinedTable) and '"data_agent.' in str(error):
             return _NOT_INSTALLED
         if isinstance(error, psycopg.errors.InsufficientPrivilege) and " dba_" in str(error):
-            return str(told.message_primary), "Leave out --all, or ask for data_agent_auditor or data_agent_admin."
+            return str(told.message_primary), "Leave out --all, or ask an administrator for SELECT on that view."
         if isinstance(error, psycopg.errors.InsufficientPrivilege) and not told.message_hint:
             return str(told.message_primary), "Connect as a role that has it. Agents need GRANT data_agent_user."
-        return "\n".join(filter(None, [told.message_primary, told.message_detail])), told.message_hint
+        return "\n".join(filter(None, [told.message_primary, told.message_detail])), told.message_hint or ""
     if isinstance(error, psycopg.Error):
         return str(error).strip(), _how_to_connect(str(error))
     if isinstance(error, UnicodeError):
         return f"the input is not UTF-8: {error}", "Save it as UTF-8."
-    return str(error), "Choose a path that you may use." if isinstance(error, PermissionError) else None
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}", "Check the path and its permissions."
+    return str(error), ""
 
 
 def _how_to_connect(cause: str) -> str:

@@ -7,15 +7,12 @@ from typing import Annotated, Any
 import typer
 from psycopg.rows import dict_row
 
-from ..installer.install import connect
-from ..installer.server import Connection, value
+from ..database import Connection, connect, value
 from ..problem import Problem
 from ..runtime import names
 from ..runtime.errors import choose_from
 from . import terminal, tracing
 from .options import AsJson, Dsn
-
-app = typer.Typer()
 
 Row = dict[str, Any]
 Everyone = Annotated[bool, typer.Option("--all", help="Everyone's runs, from the dba_ views.")]
@@ -27,6 +24,15 @@ _RUNS = """
 SELECT team_exec_id, team_schema, team_name, team_invoker, end_user, conversation_id, state, error_code,
        start_date, end_date, model_calls, tool_calls, input_tokens, output_tokens, cost
 FROM data_agent.{audience}_ai_agent_team_history WHERE {conditions} ORDER BY start_date DESC LIMIT %(limit)s
+"""
+_AGENTS = """
+SELECT schema_name, agent_name FROM data_agent.{catalog}_ai_agents
+UNION SELECT schema_name, agent_team_name FROM data_agent.{catalog}_ai_agent_teams
+UNION SELECT team_schema, team_name FROM data_agent.{audience}_ai_agent_team_history
+"""
+_MAY_LIST_ALL = """
+SELECT has_any_column_privilege('data_agent.dba_ai_agents', 'SELECT')
+   AND has_any_column_privilege('data_agent.dba_ai_agent_teams', 'SELECT')
 """
 _HEADINGS = ("run", "agent", "role", "started", "state", "time", "calls", "tokens", "cost")
 _DISPENSABLE = ("calls", "tokens", "cost", "time")  # In this order, on a narrow terminal.
@@ -70,6 +76,19 @@ class _Selection:
         self._conditions.append(condition)
         self._values |= values
 
+    def of_agent(self, text: str) -> None:
+        """An agent is known by its definition, or by its runs once it is dropped or no longer granted."""
+        schema, name = names.parse(text, value(self.connection, "SELECT current_database()"))
+        self.where("team_name = %(name)s AND team_schema = coalesce(%(schema)s, team_schema)", name=name, schema=schema)
+        if self.latest(1):
+            return
+        catalog = self._audience if value(self.connection, _MAY_LIST_ALL) else "user"
+        known = self.connection.execute(_AGENTS.format(catalog=catalog, audience=self._audience)).fetchall()
+        spellings = {names.display(*each) if schema else names.display(each[1]) for each in known}
+        if (wanted := names.display(*filter(None, [schema, name]))) not in spellings:
+            others = "" if self._audience == "dba" else " to this role (--all includes other roles')"
+            raise Problem(f"no agent or team {wanted} is known{others}", choose_from(wanted, spellings))
+
     def latest(self, limit: int | None, among: list[str] | None = None) -> list[Row]:
         """Oldest first, so that the newest is next to the prompt."""
         conditions = [*self._conditions, *(["team_exec_id = ANY (%(among)s)"] if among else [])]
@@ -78,7 +97,6 @@ class _Selection:
         return cursor.execute(sql, self._values | {"limit": limit, "among": among}, prepare=False).fetchall()[::-1]
 
 
-@app.command()
 def runs(
     dsn: Dsn = "",
     everyone: Everyone = False,
@@ -91,20 +109,16 @@ def runs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Then print each change of state.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List the latest runs."""
     with connect(dsn) as connection:
         selection = _Selection(connection, everyone)
+        if agent:
+            selection.of_agent(agent)
         if state:
             selection.where(
                 "state = ANY (%(states)s)", states=[_state(each) for text in state for each in text.split(",")]
             )
         if since:
             selection.where("start_date >= %(since)s", since=_moment(since))
-        if agent:
-            schema, name = names.parse(agent, connection.info.dbname)
-            selection.where(
-                "team_name = %(name)s AND team_schema = coalesce(%(schema)s, team_schema)", name=name, schema=schema
-            )
         if follow:
             _follow(selection, limit, as_json)
         rows = selection.latest(limit + 1)
@@ -172,7 +186,6 @@ def _follow(selection: _Selection, limit: int, as_json: bool) -> None:
         rows = selection.latest(None, announced) if announced else []
 
 
-@app.command()
 def trace(
     run_id: Annotated[str | None, typer.Argument(help="A run's id, or its end. Else the latest.")] = None,
     dsn: Dsn = "",
@@ -180,7 +193,6 @@ def trace(
     full: Annotated[bool, typer.Option("--full", help="Show whole inputs and outputs.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show one run as a timed tree of its tasks, model calls and tools."""
     with connect(dsn) as connection:
         run = tracing.load(connection, "dba" if everyone else "user", run_id)
     if as_json:

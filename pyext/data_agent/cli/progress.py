@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 
-from ..installer.install import connect
+from ..database import connect
 from . import terminal
 
 POLL_SECONDS = 0.2

@@ -10,7 +10,7 @@ from psycopg.rows import dict_row
 from rich.text import Text
 from rich.tree import Tree
 
-from ..installer.server import Connection, value
+from ..database import Connection, value
 from ..problem import Problem
 from ..runtime import names
 from . import terminal

@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg
 
-from ..installer.server import Connection, value
+from ..database import Connection, value
 from ..problem import Problem
 from ..runtime import names
 from ..runtime.errors import AgentError
@@ -156,9 +156,20 @@ def _store(connection: Connection, entry: Entry) -> list[str]:
     return notices
 
 
+def _has_lost_its_table(connection: Connection, service: Entry) -> bool:
+    try:
+        with connection.transaction():
+            connection.execute("SELECT FROM data_agent.search(%s, '', 1)", [service.name])  # It calls no model.
+    except psycopg.DatabaseError as error:  # One that is only disabled fails too.
+        return "replace => true" in (error.diag.message_hint or "")
+    return False
+
+
 def _apply(connection: Connection, entry: Entry) -> Change:
     before = _describe(connection, entry)
     action = "created" if not before else "unchanged" if before.get("spec") == entry.spec else "replaced"
+    if (action, entry.kind) == ("unchanged", "search_service") and _has_lost_its_table(connection, entry):
+        action = "replaced"
     change = Change(entry.kind, entry.name, action)
     # Storing an unchanged spec again checks it against today's tables. A search service would lose its embeddings.
     if (action, entry.kind) != ("unchanged", "search_service"):

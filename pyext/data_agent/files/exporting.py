@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import yaml
-
-from ..installer.server import Connection
+from ..database import Connection
 from ..problem import Problem
 from ..runtime import names
 from . import entries
 from .applying import LIVING_ROLES
 from .entries import KINDS, Entry
+from .writing import yaml_text
 
 _GRANTS = f"""
 SELECT kind, schema_name, name, array_agg(grantee ORDER BY grantee COLLATE "C")
@@ -59,29 +58,8 @@ def as_document(entry: Entry) -> dict[str, Any]:
     return {"kind": entry.kind, "name": entry.name, "grants": entry.grants, **switched, "spec": entry.spec}
 
 
-class _Dumper(yaml.SafeDumper):
-    """Writes what YAML 1.1 and our reader's 1.2 both read alike."""
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        if not data.replace("\n", "").isprintable() or re.fullmatch(r"[-+.0-9eE]+", data):
-            return self.represent_scalar("tag:yaml.org,2002:str", data, '"')
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
-
-    def represent_float(self, data: float) -> yaml.ScalarNode:
-        node = super().represent_float(data)
-        node.style = "'" if re.search(r"e[-+]\d{3}", node.value) else None  # Quoting makes it carry its tag.
-        return node
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(float, _Dumper.represent_float)
-
-
 def as_yaml(found: list[Entry]) -> str:
-    return yaml.dump_all(map(as_document, found), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return yaml_text(map(as_document, found))
 
 
 def _path(folder: Path, entry: Entry) -> Path:

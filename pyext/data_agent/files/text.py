@@ -23,10 +23,8 @@ def read(path: Path) -> str:
         if len(data) > MOST_BYTES:
             raise Problem(f"{label(path)} is larger than {MOST_BYTES // MB} MB", "Split it into several files.")
         return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-    except OSError as error:
-        raise Problem(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         remedy = 'Save it as UTF-8. In a spreadsheet, that is "CSV UTF-8".'
         raise Problem(f"{label(path)}, line {line}, is not UTF-8 text", remedy) from None
 

@@ -15,4 +15,13 @@ SELECT DISTINCT named.type || ' ' || named.identity
 FROM doomed, pg_identify_object(classid, objid, objsubid) AS named
 WHERE named.identity !~ '(^|on |for )(data_agent(_internal)?|pg_toast)(\.|$)' AND named.identity NOT LIKE 'data\_agent\_search%'
   AND named.type NOT IN ('rule', 'type')
+UNION
+-- What users created in our schemas, as happens when data_agent is all that their search path finds.
+SELECT named.type || ' ' || named.identity
+FROM (SELECT tableoid, oid, relnamespace, relowner FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
+      UNION ALL
+      SELECT tableoid, oid, pronamespace, proowner FROM pg_proc) AS object (classid, objid, schema, owner),
+     pg_identify_object(classid, objid, 0) AS named
+WHERE object.schema IN ('data_agent'::regnamespace, 'data_agent_internal'::regnamespace)
+  AND pg_get_userbyid(owner) NOT IN ('data_agent_owner', 'data_agent_user_views', 'data_agent_dba_views')
 ORDER BY 1

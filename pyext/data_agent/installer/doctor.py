@@ -6,9 +6,9 @@ from functools import partial
 
 import psycopg
 
+from ..database import Connection, value
 from ..problem import Problem
-from . import schema, server
-from .server import Connection, value
+from . import leftovers, schema, server
 
 # Each connection that runs agents needs a second one for history.
 _HEADROOM = """
@@ -82,6 +82,13 @@ def _keys(connection: Connection) -> str:
     return "only the server's account can read the key files"
 
 
+def _leftovers(connection: Connection) -> Finding:
+    if not (commands := leftovers.removals(connection, _call(connection, "python_version")[0].split(".")[1])):
+        return Finding("leftovers", True, "none")
+    remedy = "Unless an install is under way, or a run that began before the last one, remove them on the server:"
+    return Finding("leftovers", True, "no database needs some folders or roles", "\n".join([remedy, *commands]))
+
+
 def _model(connection: Connection, name: str, send: bool) -> str:
     key = _call(connection, "probe_model", f'"{name}"', str(send).lower())[0]
     return f"{'answers' if send else 'not called'} ({key})"
@@ -100,6 +107,8 @@ def examine(connection: Connection, call_models: bool) -> Iterator[Finding]:
     yield _attempt("connections", partial(_headroom, connection))
     yield _attempt("journal", partial(_journal, connection))
     yield _attempt("keys", partial(_keys, connection))
+    if value(connection, "SHOW is_superuser") == "on":
+        yield _leftovers(connection)
     listed = (
         "SELECT model_name FROM data_agent.dba_ai_agent_models WHERE model_name <> 'builtin' AND status = 'ENABLED'"
     )

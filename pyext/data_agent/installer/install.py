@@ -9,19 +9,23 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
+from ..database import Connection, connect, value
 from ..problem import Problem
-from . import bundles, schema, server
-from .server import Connection, value
+from . import bundles, leftovers, schema, server
 
 # An arbitrary key. Advisory locks are per database, so this queues the installs of one database.
 _INSTALL_LOCK = 0x646174615F6167
+# What everyone gets in this database. Our own session's may come from its role or its client.
+_SEARCH_PATH = """
+SELECT current_database(), coalesce(
+  (SELECT substr(item, length('search_path=') + 1)
+   FROM pg_db_role_setting LEFT JOIN pg_database ON oid = setdatabase, unnest(setconfig) AS item
+   WHERE setrole = 0 AND starts_with(item, 'search_path=') AND coalesce(datname = current_database(), true)
+   ORDER BY setdatabase DESC LIMIT 1),
+  (SELECT setting FROM pg_file_settings WHERE lower(name) = 'search_path' ORDER BY seqno DESC LIMIT 1),
+  (SELECT boot_val FROM pg_settings WHERE name = 'search_path'))
+"""
 Report = Callable[[str], None]
-
-
-def connect(dsn: str) -> Connection:
-    if dsn and "=" not in dsn and "://" not in dsn:  # A bare database name, as psql takes it.
-        dsn = psycopg.conninfo.make_conninfo(dbname=dsn)
-    return psycopg.connect(dsn, autocommit=True, client_encoding="UTF8", fallback_application_name="data-agent")
 
 
 def install(
@@ -65,19 +69,17 @@ def _install_on_primary(connection: Connection, report: Report, wheels: Path | N
     report("Setting up the roles")
     schema.create_roles(connection)
     # The journal sees only what is committed, so its role comes first, in a transaction of its own.
-    _journal(connection, "prove_login", _journal(connection, "create_login"))
+    login = _journal(connection, "create_login")
+    _journal(connection, "prove_login", login)
     report("Updating the schema")
-    try:
-        with connection.transaction():
-            connection.execute("SET LOCAL lock_timeout = '20s'")
-            schema.apply(connection)
-            if search_path:
-                _append_search_path(connection)
-    except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
-        raise Problem(
-            "another transaction holds a lock on data_agent's objects; nothing was changed",
-            "Let it end (see pg_stat_activity), and install again.",
-        ) from None
+
+    def update() -> None:
+        schema.apply(connection)
+        leftovers.claim(connection, login["role"])
+        if search_path:
+            _append_search_path(connection)
+
+    server.change(connection, update)
 
 
 def _install_on_standby(connection: Connection, report: Report, wheels: Path | None, primary: str | None) -> None:
@@ -96,16 +98,8 @@ def _install_on_standby(connection: Connection, report: Report, wheels: Path | N
 
 
 def _append_search_path(connection: Connection) -> None:
-    path = value(
-        connection,
-        """SELECT coalesce((
-             SELECT substr(item, length('search_path=') + 1) FROM pg_db_role_setting, unnest(setconfig) AS item
-             WHERE setrole = 0 AND item LIKE 'search\\_path=%'
-               AND setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
-           ), reset_val) FROM pg_settings WHERE name = 'search_path'""",
-    )
+    database, path = connection.execute(_SEARCH_PATH).fetchall()[0]
     if "data_agent" not in (part.strip(' "') for part in path.split(",")):
         appended = f"{path}, data_agent" if path.strip(' "') else "data_agent"
         connection.execute("SELECT set_config('search_path', %s, true)", [appended])
-        database = sql.Identifier(connection.info.dbname)
-        connection.execute(sql.SQL("ALTER DATABASE {} SET search_path FROM CURRENT").format(database))
+        connection.execute(sql.SQL("ALTER DATABASE {} SET search_path FROM CURRENT").format(sql.Identifier(database)))

@@ -1,6 +1,6 @@
 """Sends a model's key to the server without it appearing in any statement or parameter."""
 
-from .server import Connection, value
+from ..database import Connection, value
 
 
 def set_key(connection: Connection, model: str, key: str) -> None:

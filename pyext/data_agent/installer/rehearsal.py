@@ -2,28 +2,31 @@
 
 from pathlib import Path
 
+from ..database import Connection, value
 from . import bundles, schema, server
-from .server import Connection, value
 
 _ROLES = "SELECT rolname FROM pg_roles WHERE starts_with(rolname, 'data_agent_') ORDER BY 1"
 
 
 def plan(connection: Connection) -> dict[str, list[str]]:
     server.prepare(connection)
+    return server.change(connection, lambda: _rehearse(connection), rehearse=True)
+
+
+def _rehearse(connection: Connection) -> dict[str, list[str]]:
     migrations = [path.name for path in schema.pending_migrations(connection)]
     journal = value(connection, "SELECT oid FROM pg_database WHERE datname = current_database()")
     grants = []
-    with connection.transaction(force_rollback=True):
-        existing = {name for (name,) in connection.execute(_ROLES)}
-        roles = existing
-        if not value(connection, "SELECT pg_is_in_recovery()"):
-            connection.execute("SET LOCAL lock_timeout = '20s'; CREATE EXTENSION IF NOT EXISTS plpython3u")
-            schema.create_roles(connection)
-            schema.apply(connection)
-            roles = {name for (name,) in connection.execute(_ROLES)} | {f"data_agent_journal_{journal}"}
-            listed = connection.execute(Path(__file__).with_name("privileges.sql").read_text(encoding="utf-8"))
-            grants = [grant for (grant,) in listed]
-        facts = server.python_of(connection)
+    existing = {name for (name,) in connection.execute(_ROLES)}
+    roles = existing
+    if not value(connection, "SELECT pg_is_in_recovery()"):
+        connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
+        schema.create_roles(connection)
+        schema.apply(connection)
+        roles = {name for (name,) in connection.execute(_ROLES)} | {f"data_agent_journal_{journal}"}
+        listed = connection.execute(Path(__file__).with_name("privileges.sql").read_text(encoding="utf-8"))
+        grants = [grant for (grant,) in listed]
+    facts = server.python_of(connection)
     folders = [bundles.folder(name, facts) for name in (bundles.wheels_name(), bundles.runtime_name())]
     folders.append(f"database-{journal}")
     return {

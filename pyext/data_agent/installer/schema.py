@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
+from ..database import Connection, value
 from ..problem import Problem
 from . import bundles
-from .server import Connection, value
 
 SQL = bundles.PACKAGE / "sql"
 

@@ -1,17 +1,22 @@
 """The server as the installer reaches it: through one superuser connection."""
 
 import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import sql
 
+from ..database import Connection, value
 from ..problem import Problem
 
 OLDEST_POSTGRES = 15
 OLDEST_PYTHON = (3, 11)
-Connection = psycopg.Connection[Any]
+LOCK_ATTEMPTS = 10
+Result = TypeVar("Result")
 
 # A DO block takes no arguments and returns nothing, so both go through a setting. That works on a standby too.
 _CALL = """
@@ -26,18 +31,13 @@ except Exception as error:
     reply = {"cause": str(error), "remedy": getattr(error, "hint", "")}
 plpy.execute(plpy.prepare("SELECT set_config('data_agent.message', $1, true)", ["text"]), [json.dumps(reply)])
 """
-# Keeps megabytes of wheels and the journal's password out of the log, and the role's settings out of our way.
+# Keeps the wheels and the journal's password out of logs and statistics, and the role's settings out of our way.
 _SETTINGS = """
 SET search_path = pg_catalog, pg_temp; SET log_statement = none; SET log_min_duration_statement = -1;
 SET log_parameter_max_length = 0; SET log_parameter_max_length_on_error = 0; SET statement_timeout = 0;
 SET client_min_messages = warning; SET password_encryption = 'scram-sha-256'; SET standard_conforming_strings = on;
-SET default_transaction_isolation = 'read committed'
+SET default_transaction_isolation = 'read committed'; SET pg_stat_statements.track_utility = off
 """
-
-
-def value(connection: Connection, query: str, *arguments: object) -> Any:
-    row = connection.execute(query, arguments or None).fetchone()
-    return row[0] if row else None
 
 
 def prepare(connection: Connection) -> None:
@@ -66,6 +66,22 @@ def check(connection: Connection) -> None:
             f"On the server, install postgresql-plpython3-{major} (Debian, Ubuntu) or postgresql{major}-plpython3 "
             "(RHEL). No restart is needed. Most managed services do not offer it.",
         )
+
+
+def change(connection: Connection, work: Callable[[], Result], rehearse: bool = False) -> Result:
+    """In one transaction. Runs queue behind a lock that we wait for, so we give way before they would fail."""
+    for attempt in range(LOCK_ATTEMPTS):
+        time.sleep(min(attempt, 1))
+        with (
+            suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected),
+            connection.transaction(force_rollback=rehearse),
+        ):
+            connection.execute("SET LOCAL lock_timeout = '1200ms'")  # After a second, autovacuum yields to us.
+            return work()
+    raise Problem(
+        "another transaction holds a lock on data_agent's objects; nothing was changed",
+        "Let it end (see pg_stat_activity), and run this again.",
+    )
 
 
 def call(connection: Connection, function: str, *arguments: object) -> Any:

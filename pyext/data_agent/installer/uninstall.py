@@ -1,14 +1,13 @@
 """Removes the product from one database."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
 import psycopg
-from psycopg import sql
 
+from ..database import Connection, value
 from ..problem import Problem
 from . import server
-from .server import Connection, value
 
 _COUNTED = {
     "definitions": "definitions WHERE digest <> 'builtin'",
@@ -16,7 +15,11 @@ _COUNTED = {
     "of those runs, unfinished": "runs WHERE end_date IS NULL",
     "threads": "threads",
 }
-_SHARED_ROLES = "starts_with(rolname, 'data_agent_') AND shobj_description(oid, 'pg_authid') ~ '^(May|Internal:) '"
+_SHARED_ROLES = """
+SELECT string_agg(quote_ident(rolname), ', ') FROM pg_roles
+WHERE starts_with(rolname, 'data_agent_') AND shobj_description(oid, 'pg_authid') ~ '^(May|Internal:) '
+"""
+_IS_INSTALLED_ELSEWHERE = "SELECT true FROM pg_shdepend WHERE refobjid = to_regrole('data_agent_owner') LIMIT 1"
 
 
 def losses(connection: Connection) -> list[str]:
@@ -30,27 +33,26 @@ def losses(connection: Connection) -> list[str]:
     return [
         *counts,
         "this database's model keys and its journal's role",
-        *(f"{name}, which depends on data_agent" for (name,) in dependents),
+        *(f"{name}, which is in data_agent or depends on it" for (name,) in dependents),
         "if no other database uses them, the data_agent_ roles and the runtime's files",
     ]
 
 
-def uninstall(connection: Connection) -> None:
+def uninstall(connection: Connection, warn: Callable[[str], None]) -> None:
     oid = value(connection, "SELECT oid FROM pg_database WHERE datname = current_database()")
     journal = f"data_agent_journal_{oid}"
-    with connection.transaction():
-        connection.execute("SET LOCAL lock_timeout = '20s'")
+
+    def drop() -> None:
         connection.execute("DROP SCHEMA data_agent, data_agent_internal CASCADE")
         if value(connection, "SELECT to_regrole(%s)", journal):
             connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [journal])
             connection.execute(f"DROP OWNED BY {journal}; DROP ROLE {journal}")
-    # Another database's objects keep the roles from being dropped, and then that database needs the runtime too.
-    is_last = False
-    with suppress(psycopg.errors.DependentObjectsStillExist):
-        roles = [
-            sql.Identifier(name)
-            for (name,) in connection.execute(f"SELECT rolname FROM pg_roles WHERE {_SHARED_ROLES}")
-        ]
-        connection.execute(sql.SQL("DROP ROLE {}").format(sql.SQL(", ").join(roles)))
-        is_last = True
-    server.call(connection, "remove", "" if is_last else f"database-{oid}")
+
+    server.change(connection, drop)
+    if not value(connection, _IS_INSTALLED_ELSEWHERE) and (roles := value(connection, _SHARED_ROLES)):
+        try:
+            connection.execute(f"DROP ROLE {roles}")
+        except psycopg.errors.DependentObjectsStillExist as error:
+            warn(f"the data_agent_ roles stay, as {error.diag.message_primary}:\n{error.diag.message_detail}")
+    # Asked again, because DROP ROLE waits for an install that had not committed.
+    server.call(connection, "remove", f"database-{oid}" if value(connection, _IS_INSTALLED_ELSEWHERE) else "")

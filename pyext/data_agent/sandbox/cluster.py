@@ -8,7 +8,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ..problem import Problem
-from .account import server_account
+from . import programs
+from .account import home, server_account
+
+DATABASE = "shop"
 
 
 @dataclass
@@ -56,6 +59,7 @@ class Cluster:
 
     def make_folder(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.chmod(0o700)  # It may have been there, and the server trusts whoever can enter.
         account = server_account()
         os.chown(self.folder, account.pw_uid, account.pw_gid)
 
@@ -88,3 +92,8 @@ class Cluster:
     def stop(self, mode: str = "fast") -> None:
         if self.is_running():
             self.run("pg_ctl", "stop", "-w", "-D", self.data, "-m", mode)
+
+
+def sandbox_cluster() -> Cluster:
+    # Not plain "sandbox", which could be a folder of the user's own that `down --delete` would remove.
+    return Cluster(programs.folder(), home() / f"sandbox-pg{programs.NEWEST_POSTGRES}")

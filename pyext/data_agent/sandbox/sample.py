@@ -2,26 +2,20 @@
 
 from pathlib import Path
 
+from ..database import Connection, connect, value
 from ..files.applying import apply_files
-from ..installer.install import Report, connect, install
-from ..installer.server import Connection, value
+from ..installer.install import Report, install
 from . import programs
-from .account import home
-from .cluster import Cluster
+from .cluster import DATABASE, Cluster, sandbox_cluster
 
-DATABASE = "shop"
 SHOP = Path(__file__).with_name("shop")
 SELLERS = ("head_office", "europe_sales")
 AUDITOR = "auditor"
 
 
-def cluster() -> Cluster:
-    return Cluster(programs.folder(), home() / "sandbox")
-
-
 def up(report: Report) -> Cluster:
     programs.postgres()
-    sandbox = cluster()
+    sandbox = sandbox_cluster()
     report("Starting PostgreSQL")
     sandbox.start()
     with connect(sandbox.url()) as connection:
