@@ -16,6 +16,7 @@ from support.model_server import Raw, call, query
 
 SCORES = "(VALUES ('a', 3), ('b', 2), ('c', 2), ('d', 2), ('e', 1)) AS t (name, score)"
 TOP = f"SELECT name FROM {SCORES} ORDER BY score DESC LIMIT 3"
+EVEN = "SELECT name FROM (VALUES ('a', 2.5), ('b', 2.50)) AS t (name, score) ORDER BY score LIMIT 1"
 
 
 def listing(*names):
@@ -46,6 +47,11 @@ def test_rows_are_marked_by_their_values(shop, model, tmp_path):
         ({"gold": "SELECT 1 WHERE false"}, query("SELECT 2 WHERE false"), None),
         ({"gold": listing("a", "b")}, query(listing("b", "a")), None),
         (top, query(listing("a", "d", "b")), None),
+        ({"gold": TOP}, query(listing("d", "a", "c")), None),
+        ({"gold": TOP}, query(listing("b", "c", "d")), "values differ"),
+        ({"gold": EVEN}, query("SELECT 'b'"), None),
+        ({"gold": "SELECT 1", "sql": "SELECT 2"}, query("SELECT 2"), "values differ"),
+        ({"query": "SELECT 1", "sql": {"select": []}}, query("SELECT 1"), None),
         (top, query(listing("b", "a", "c")), "another order"),
         (top, query(listing("a", "b", "e")), "values differ"),
         (top, query(listing("a", "b", "b")), "values differ"),
@@ -65,7 +71,7 @@ def test_rows_are_marked_by_their_values(shop, model, tmp_path):
         assert mark["outcome"] == ("wrong" if reason else "right"), mark
         assert (reason or "") in (mark["reason"] or ""), mark
     assert any("Be exact." in json.dumps(request) for request in model.requests)
-    assert [report["summary"][key] for key in ("right", "model_calls", "input_tokens")] == [8, 41, 4100]
+    assert [report["summary"][key] for key in ("right", "model_calls", "input_tokens")] == [11, 51, 5100]
 
 
 def test_the_exit_status_tells_a_low_score_from_a_broken_run(shop, model, tmp_path):
@@ -130,6 +136,7 @@ def test_files_as_spreadsheets_save_them_give_the_same_questions(tmp_path):
         ("q.csv", plain + "Why?,", "line 4 has no gold"),
         ("q.csv", "question,gold\nWhy?,SELECT a, b", "line 2 has more cells"),
         ("q.csv", "question,gold,ordered\nWhy?,SELECT 1,maybe", 'ordered is "maybe"'),
+        ("q.csv", 'question,gold,notes\nA?,SELECT 1,"check\nB?,SELECT 2,', "line 2 has a quote that does not close"),
         ("q.jsonl", "\n{", "line 2, is not JSON"),
     ):
         with pytest.raises(Problem, match=phrase):

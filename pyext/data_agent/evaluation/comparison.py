@@ -27,6 +27,7 @@ class Expected:
     columns: list[Column]
     ranks: list[int]
     count: int
+    is_ordered: bool = True
 
 
 def columns_of(types: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Column]:
@@ -40,15 +41,17 @@ def difference(expected: Expected, given: list[Column]) -> str | None:
         return f"rows: {count:,}, expected {expected.count:,}"
     if len(given) < len(expected.columns):
         return f"columns: {len(given)}, expected {len(expected.columns)}"
-    if _assignable(expected.columns, Counter(given), expected.ranks, expected.ranks[:count]):
+    if _assignable(expected, Counter(given), expected.ranks, expected.ranks[:count]):
         return None
-    if any(expected.ranks) and _assignable(expected.columns, Counter(given), [0] * len(expected.ranks), [0] * count):
-        return "the rows are in another order"
+    if any(expected.ranks) and _assignable(expected, Counter(given), [0] * len(expected.ranks), [0] * count):
+        return "the rows are in another order" if expected.is_ordered else None
     return "the values differ"
 
 
-def _assignable(wanted: list[Column], free: Counter[Column], gold_rows: list[int], given_rows: list[int]) -> bool:
+def _assignable(expected: Expected, free: Counter[Column], gold_rows: list[int], given_rows: list[int]) -> bool:
     """Gives each wanted column a free one. Rows that agree on the columns so far share a number."""
+    wanted, ranks = expected.columns, expected.ranks
+    certain = ranks.index(ranks[-1]) if ranks else 0  # Only rows of the last rank can be left out.
     choices: list[tuple[int, Column, Counter[Column], list[int], list[int]]] = []
 
     def offer(place: int, free: Counter[Column], gold: list[int], given: list[int]) -> None:
@@ -66,7 +69,7 @@ def _assignable(wanted: list[Column], free: Counter[Column], gold_rows: list[int
             [numbers.setdefault(pair, len(numbers)) for pair in zip(rows, cells, strict=True)]
             for rows, cells in zip(so_far, _comparable(wanted[place], column), strict=True)
         )
-        if Counter(given) <= Counter(gold):
+        if Counter(gold[:certain]) <= Counter(given) <= Counter(gold):
             if place + 1 == len(wanted):
                 return True
             offer(place + 1, free - Counter([column]), gold, given)

@@ -1,10 +1,15 @@
 """Runs gold SQL, and works out which orders of its rows are right."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from decimal import Decimal
 from itertools import groupby
 
 import psycopg
 
-from ..installer.server import Connection
+from ..database import Connection
 from ..problem import Problem
 from ..runtime.limits import RESULT_ROWS
 from . import comparison
@@ -13,6 +18,7 @@ from .questions import Question
 
 _BOOLEAN = 16
 _TYPES = {**dict.fromkeys((20, 21, 23, 1700), "fixed"), **dict.fromkeys((700, 701), "real")}
+_CUTS_ROWS = re.compile(r"\b(limit|fetch)\b", re.IGNORECASE)
 # Values must print as a SQL tool prints them.
 _SETTINGS = """
 SET LOCAL transaction_read_only = on; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
@@ -26,11 +32,17 @@ class Gold:
         self._connection = connection
         self._settings = _SETTINGS.format(milliseconds=max(1, round(seconds * 1000)))
 
-    def _read(self, sql: str) -> tuple[list[str], list[str], list[list[Cell]]]:
-        """Names, types and rows. A cursor takes one query and nothing else, and the savepoint undoes the rest."""
+    @contextmanager
+    def _declared(self, sql: str) -> Iterator[None]:
+        """A cursor takes one query and nothing else, and the savepoint undoes the rest."""
         with self._connection.transaction(force_rollback=True), self._connection.cursor("gold") as cursor:
             self._connection.execute(self._settings)
             cursor.execute(sql)
+            yield
+
+    def _read(self, sql: str) -> tuple[list[str], list[str], list[list[Cell]]]:
+        """Names, types and rows."""
+        with self._declared(sql):
             result = self._connection.execute(f"FETCH {RESULT_ROWS + 1} FROM gold", prepare=False).pgresult
         assert result
         if result.ntuples > RESULT_ROWS:
@@ -52,24 +64,21 @@ class Gold:
     def mistake(self, sql: str) -> str | None:
         """Plans the query without running it."""
         try:
-            with self._connection.transaction(force_rollback=True), self._connection.cursor("gold") as cursor:
-                self._connection.execute(self._settings)
-                cursor.execute(sql)
+            with self._declared(sql):
+                return None
         except psycopg.Error as error:
             if self._connection.closed:
                 raise
             return error.diag.message_primary
-        return None
 
     def expected(self, sql: str, question: Question) -> Expected:
         names, types, rows = self._read(sql)
         columns = comparison.columns_of(types, rows)
-        if not question.ordered:
-            return Expected(columns, [0] * len(rows), len(rows))
-        ranked = self._ranked(sql, names, len(rows))
+        ranked = self._ranked(sql, names, len(rows)) if question.ordered or _CUTS_ROWS.search(sql) else None
         if ranked and not comparison.difference(ranked, columns):
-            return ranked
-        return Expected(columns, [0] * len(rows) if question.ties else list(range(len(rows))), len(rows))
+            return replace(ranked, is_ordered=question.ordered)
+        is_strict = question.ordered and not question.ties
+        return Expected(columns, list(range(len(rows))) if is_strict else [0] * len(rows), len(rows))
 
     def _ranked(self, sql: str, names: list[str], count: int) -> Expected | None:
         """Runs it again with its sort keys in view, and with the rows that tie with its last one."""
@@ -77,11 +86,16 @@ class Gold:
             return None
         try:
             _, types, rows = self._read(rewritten[0])
-        except (psycopg.ProgrammingError, psycopg.NotSupportedError, Problem):
+        except (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.DataError, Problem):
             return None
-        ties = groupby(rows, lambda row: [row[place] for place in rewritten[1]])
+        ties = groupby(rows, lambda row: [_sort_value(types[place], row[place]) for place in rewritten[1]])
         ranks = [rank for rank, (_, tied) in enumerate(ties) for _ in tied]
         return Expected(comparison.columns_of(types[: len(names)], rows), ranks, count) if len(rows) >= count else None
+
+
+def _sort_value(kind: str, cell: Cell) -> Decimal | Cell:
+    """2.5 ties with 2.50."""
+    return Decimal(cell) if kind == "fixed" and cell and cell != "NaN" else cell
 
 
 def _with_sort_keys(sql: str, names: list[str], count: int) -> tuple[str, list[int]] | None:

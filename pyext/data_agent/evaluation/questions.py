@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,8 @@ from ..problem import Problem
 # Where it stands in its file, and its fields. A spreadsheet may repeat a heading.
 Record = tuple[str, list[tuple[str, Any]]]
 
-_GOLD = re.compile(r"(gold|gold_sql|gold_query|expected_sql|sql|query)(_?\d+)?")
+# The first that a question has. Beside `gold`, a column `sql` holds what some model wrote, not another right answer.
+_GOLD = [re.compile(rf"({name})(_?\d+)?") for name in ("gold|gold_sql|gold_query|expected_sql", "query", "sql")]
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "x", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", ""), False),
@@ -59,6 +62,10 @@ def _key(heading: str) -> str:
     return re.sub(r"\W+", "_", heading.lower()).strip("_")
 
 
+def _gold_keys(keys: Collection[str]) -> set[str]:
+    return next(filter(None, (set(filter(pattern.fullmatch, keys)) for pattern in _GOLD)), set())
+
+
 def _record(where: str, document: object) -> Record:
     if not isinstance(document, dict):
         raise Problem(f"{where} is not a mapping of keys to values", _SHAPE)
@@ -83,24 +90,28 @@ def _documents(text: str, label: str) -> Iterator[Record]:
 def _spreadsheet(text: str, label: str) -> Iterator[Record]:
     """The header is the first row that names both needed columns. It also tells the delimiter."""
     csv.field_size_limit(files.MOST_BYTES)
-    failure = f"{label} has no row with the headings `question` and `gold`"
     for delimiter in _DELIMITERS:
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        for _, row in zip(range(_HEADER_WITHIN_ROWS), rows, strict=False):
+        read_rows = partial(csv.reader, io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        for row in islice(head := read_rows(), _HEADER_WITHIN_ROWS):
             headings = [_key(cell) for cell in row]
-            if "question" in headings and any(map(_GOLD.fullmatch, headings)):
-                return _rows(rows, headings, label)
-    raise Problem(failure, _SHAPE)
+            if "question" in headings and _gold_keys(headings):
+                # Strict, or a quote that is never closed would swallow the questions after it.
+                return _rows(read_rows(strict=True), head.line_num + 1, headings, label)
+    raise Problem(f"{label} has no row with the headings `question` and `gold`", _SHAPE)
 
 
-def _rows(rows: Any, headings: list[str], label: str) -> Iterator[Record]:
-    line = rows.line_num + 1
-    for row in rows:
-        where, line = f"{label}, line {line}", rows.line_num + 1
-        if any(cell.strip() for cell in row[len(headings) :]):
-            raise Problem(f"{where} has more cells than there are headings", "Put double quotes around the SQL.")
-        if any(cell.strip() for cell in row) and [_key(cell) for cell in row] != headings:
-            yield where, list(zip(headings, row, strict=False))
+def _rows(rows: Any, first_line: int, headings: list[str], label: str) -> Iterator[Record]:
+    where = f"{label}, line {first_line}"
+    try:
+        for row in rows:
+            if any(cell.strip() for cell in row[len(headings) :]):
+                raise Problem(f"{where} has more cells than there are headings", "Put double quotes around the SQL.")
+            if any(cell.strip() for cell in row) and [_key(cell) for cell in row] != headings:
+                yield where, list(zip(headings, row, strict=False))
+            where = f"{label}, line {first_line + rows.line_num}"
+    except csv.Error:
+        remedy = "Put double quotes around the whole cell, and write each one inside it twice."
+        raise Problem(f"{where} has a quote that does not close at the end of its cell", remedy) from None
 
 
 def _question(number: int, where: str, pairs: list[tuple[str, Any]]) -> Question:
@@ -118,7 +129,7 @@ def _question(number: int, where: str, pairs: list[tuple[str, Any]]) -> Question
             raise Problem(f'{where}: {key} is "{said[:60]}"', "Write true or false.")
         return _TRUTH[said.lower()]
 
-    listed = [item if isinstance(item, list) else [item] for key, item in pairs if _GOLD.fullmatch(key)]
+    listed = [item if isinstance(item, list) else [item] for key, item in pairs if key in _gold_keys(fields)]
     gold = [sql for items in listed for item in items if (sql := as_text("gold", item))]
     said = {key: as_text(key, fields.get(key)) for key in ("id", "question", "instructions", "db", "category")}
     if not said["question"] or not gold:

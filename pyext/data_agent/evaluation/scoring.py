@@ -8,19 +8,18 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import psycopg
 
 from .. import responses
-from ..installer.server import Connection, value
+from ..database import Connection, value
 from ..problem import Problem
+from ..responses import Json
 from ..runtime.errors import Code
 from . import comparison
 from .gold import Gold
 from .questions import Question
 
-Json = dict[str, Any]
 MOST_MISTAKES = 20
 _USAGE = """
 SELECT model_calls, tool_calls, input_tokens, output_tokens, cost
