@@ -158,6 +158,7 @@ def test_runs_and_trace_show_each_role_what_it_may_see(shop, model):
     def listed(session, *options):
         return [run["team_exec_id"] for run in json.loads(cli("runs", "-d", session.url, "--json", *options).stdout)]
 
+    shop.postgres.do(f"ALTER ROLE bob IN DATABASE {shop.name} SET DateStyle = 'SQL, DMY'")
     model.will(query(TOTAL), "It is 30.50.")
     good = shop.alice.run("shop.analyst", "My secret")["metadata"]["run_id"]
     failed = shop.bob.run("shop.analyst", function="try_data_agent_run")["request_id"]

@@ -23,7 +23,9 @@ def connect(dsn: str, database: str | None = None) -> Connection:
     options = {"fallback_application_name": "data-agent", **options, "client_encoding": "UTF8"}
     if database:
         options["dbname"] = database
-    return psycopg.connect(make_conninfo("", **options), autocommit=True)
+    connection = psycopg.connect(make_conninfo("", **options), autocommit=True)
+    connection.execute("SET DateStyle = ISO")  # psycopg reads no other. The order of day and month in input stays.
+    return connection
 
 
 def value(connection: Connection, query: str, *arguments: object) -> Any:

@@ -21,7 +21,7 @@ _TYPES = {**dict.fromkeys((20, 21, 23, 1700), "fixed"), **dict.fromkeys((700, 70
 _CUTS_ROWS = re.compile(r"\b(limit|fetch)\b", re.IGNORECASE)
 # Values must print as a SQL tool prints them.
 _SETTINGS = """
-SET LOCAL transaction_read_only = on; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
+SET LOCAL transaction_read_only = on; SET LOCAL IntervalStyle = postgres;
 SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL cursor_tuple_fraction = 1;
 SET LOCAL statement_timeout = {milliseconds}
 """
