@@ -180,6 +180,24 @@ def test_order_limit_grain_and_tests_on_metrics(session):
     assert rows_of(session, result["sql"]) == result["result_set"]["data"] == [["a", "105", "1"], ["b", "6", "2"]]
 
 
+def test_a_value_is_compared_as_its_subject_holds_it(session):
+    fill(session, SAMPLE)
+    session.do("ALTER TABLE customers ALTER credit TYPE real USING credit / 100.0")
+    analyst(session, {"tables": [table("customers", facts=["credit"]), MODEL["tables"][2]]})
+    for metric, name, op, value, expected in [
+        ("count(customers.*)", "credit", "=", "0.1", "1"),
+        ("count(customers.*)", "credit", ">", "0.1", "2"),
+        ("freight", "placed", "<=", "2024/1/31", "8"),
+        ("freight", "sum(shipping)", ">", "16.5", "17"),
+        ("freight", "count(orders.*)", "<", "3.5", "17"),
+    ]:
+        assert compiled(session, metrics=[metric], filters=[{"name": name, "op": op, "values": [value]}]) == [
+            [expected]
+        ]
+    latest = {"name": "max(placed)", "op": "<=", "values": ["2024-01-31"]}
+    assert compiled(session, metrics=["freight"], time_grain="month", filters=[latest]) == [["2024-01-01", "8"]]
+
+
 def test_bad_requests_name_the_cause(session):
     for arguments, cause in [
         ({}, "no sql, metrics or dimensions"),
@@ -191,6 +209,8 @@ def test_bad_requests_name_the_cause(session):
         ({"metrics": ["freight"], "order_by": ["1; DROP TABLE orders"]}, "order_by"),
         ({"metrics": ["freight"], "filters": [{"name": "tier", "op": "<", "values": ["a", "b"]}]}, "one value"),
         ({"metrics": ["heads"], "time_grain": "year"}, "no time dimension"),
+        ({"metrics": ["heads"], "filters": [{"name": "orders.id", "op": "is null"}]}, "having no such rows"),
+        ({"metrics": ["freight"], "filters": [{"name": "placed", "values": ["today", "now"]}]}, "days and moments"),
         ({"dimensions": ["id"]}, "could mean"),
     ]:
         with raises("22023", cause):

@@ -16,7 +16,7 @@ from .keys import Claim
 from .model import Column, Filter, Metric, Model, Ref, Relationship, literal
 from .request import Comparison, Group, Request
 
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY = re.compile(r"[\d/.-]+|today|yesterday|tomorrow", re.IGNORECASE)
 
 
 class Compiled(Struct):
@@ -28,6 +28,7 @@ class _Condition(Struct):
     table: str
     needs: list[Ref]
     sql: str
+    seeks_null: bool = False
 
 
 def compile_request(model: Model, request: Request) -> Compiled:
@@ -46,14 +47,25 @@ def _grouped(group: Group) -> str:
     return f"date_trunc('{group.grain}', {value}::timestamp)::date"
 
 
+def _means_days(test: Comparison) -> bool:
+    """A day is more than its first moment."""
+    if test.subject.family != "timestamp":
+        return False
+    kinds = {bool(_DAY.fullmatch(each.strip())) for each in test.values}
+    if len(kinds) > 1:
+        raise AgentError(Code.INVALID, f"the filter on {test.subject.name} has both days and moments", "Pass one kind.")
+    return any(kinds)
+
+
 def _test(value: str, test: Comparison) -> str:
     if test.op.endswith("null"):
         return f"{value} {test.op.upper()}"
-    if test.subject.family == "timestamp" and test.op not in ("<", ">=") and all(map(_DAY.fullmatch, test.values)):
-        value += "::date"  # A day is more than its first moment.
-    is_number = test.subject.family in ("whole", "number")
+    if _means_days(test) and test.op not in ("<", ">="):
+        value += "::date"
+    # A quoted value takes the subject's type. A real needs that to equal 0.1, but an integer cannot hold 4.5.
+    is_whole = test.subject.family == "whole"
     listed = ", ".join(
-        each if is_number and re.fullmatch(r"-?[0-9]+\.[0-9]+", each) else literal(each) for each in test.values
+        each if is_whole and re.fullmatch(r"-?[0-9]+\.[0-9]+", each) else literal(each) for each in test.values
     )
     if test.op in ("!=", "not in"):
         return f"({value} IN ({listed})) IS NOT TRUE"
@@ -80,7 +92,7 @@ class _Compiler:
                 self.conditions.append(_Condition(each.table, each.needs, each.sql))
             elif isinstance(each.subject, Column):
                 ref = each.subject.ref
-                self.conditions.append(_Condition(ref[0], [ref], _test(names.quote(*ref), each)))
+                self.conditions.append(_Condition(ref[0], [ref], _test(names.quote(*ref), each), each.op == "is null"))
             else:
                 self.having.append((self._slotted(each.subject, place), each))
 
@@ -141,17 +153,10 @@ class _Compiler:
             for each in metrics:
                 value = f"{side}.{each.slot}"
                 if groups and len(by_table) > 1:  # Where a table has no rows, a count is still 0.
-                    of_none = f"SELECT {each.sql} FROM {self._unjoined(table, each.needs)} WHERE false"
+                    of_none = f"SELECT {each.sql} FROM {self.model.unjoined(table, each.needs)} WHERE false"
                     value = f"CASE WHEN {side}.found THEN {value} ELSE ({of_none}) END"
                 values.append(f"{value} AS {each.slot}")
         return f"SELECT {', '.join([*(f'{so_far(n)} AS d{n}' for n in places), *values])}\nFROM {joined}"
-
-    def _unjoined(self, table: str, needs: list[Ref]) -> str:
-        tables = dict.fromkeys([table, *(name for name, _ in needs)])
-        return ", ".join(f"({self._select(name, needs)}) AS {names.quote(name)}" for name in tables)
-
-    def _select(self, table: str, needs: list[Ref], distinct: bool = False) -> str:
-        return self.model.tables[table].select((column for name, column in needs if name == table), distinct)
 
     def _rows(self, table: str, metrics: list[Metric]) -> str:
         """FROM and WHERE, with each of the table's rows at most once."""
@@ -194,6 +199,9 @@ class _Compiler:
     def _exists(self, table: str, conditions: list[_Condition]) -> tuple[str, Relationship]:
         """Keeps the rows of which some row on the many side passes, and keeps each of them once."""
         many = joins.junction(self.model, table, {each.table for each in conditions})
+        if any(each.seeks_null for each in conditions):
+            message = f'"is null" could ask for rows of {names.display(many)} with a NULL, or for having no such rows'
+            raise AgentError(Code.INVALID, message, "Write SQL with EXISTS or NOT EXISTS.")
         *steps, link = joins.route(self.model, many, table, self.request.using)
         # A filter that looks back at the table itself means the row outside.
         steps += (step for step in self._routes(many, conditions, self.request.using) if step != link)
@@ -209,11 +217,11 @@ class _Compiler:
     def _from(self, table: str, steps: list[Relationship], needs: list[Ref]) -> str:
         steps = joins.tree(table, steps)
         needs = [*(ref for step in steps for ref in step.needs), *needs]
-        sql = f"FROM ({self._select(table, needs)}) AS {names.quote(table)}"
+        sql = f"FROM ({self.model.select(table, needs)}) AS {names.quote(table)}"
         for step in steps:
             # Rows that repeat a key do no harm as long as they agree in everything that is used.
             is_enforced = self.model.tables[step.target].enforces(step.target_columns)
-            rows = self._select(step.target, needs, distinct=not is_enforced)
+            rows = self.model.select(step.target, needs, distinct=not is_enforced)
             if not is_enforced:
                 self.claims.append(Claim(step.target, step.target_columns, rows))
             sql += f"\nLEFT JOIN ({rows}) AS {names.quote(step.target)} ON {step.condition()}"
@@ -236,9 +244,7 @@ class _Compiler:
         }
         for each in self.request.filters:
             if isinstance(each, Comparison) and isinstance(each.subject, Column) and each.op in ("=", "in"):
-                is_whole_day = each.subject.family == "timestamp" and _DAY.fullmatch(each.values[0])
-                if len(each.values) == 1 and not is_whole_day:
-                    fixed.add(each.subject.ref)
+                fixed |= {each.subject.ref} if len(each.values) == 1 and not _means_days(each) else set()
         for ref in metric.non_additive:
             if ref not in fixed:
                 message = f"{metric.full_name} cannot be added up across {names.display(*ref)}"

@@ -175,7 +175,7 @@ class _Builder:
             left, right, lefts, rights = right, left, rights, lefts
         way = Relationship(name, left, right, lefts, rights, given.relationship_type == "one_to_one")
         self.model.relationships.append(way)
-        self.resolver.describe(f"SELECT {way.condition()} FROM {self.resolver.sources(left, way.needs)}")
+        self.resolver.describe(f"SELECT {way.condition()} FROM {self.model.unjoined(left, way.needs)}")
 
     def _formulas(self, given: spec.Table, table: Table, path: str) -> None:
         for place, metric in enumerate(given.metrics):

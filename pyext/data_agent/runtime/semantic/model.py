@@ -141,6 +141,14 @@ class Model(Struct, kw_only=True, dict=True):
     def column(self, ref: Ref) -> Column:
         return self.tables[ref[0]].columns[ref[1]]
 
+    def select(self, table: str, needs: list[Ref], distinct: bool = False) -> str:
+        return self.tables[table].select((column for name, column in needs if name == table), distinct)
+
+    def unjoined(self, home: str, needs: list[Ref]) -> str:
+        """A FROM list that gives an expression its names and types."""
+        tables = dict.fromkeys([home, *(name for name, _ in needs)])
+        return ", ".join(f"({self.select(name, needs)}) AS {names.quote(name)}" for name in tables)
+
     def offered_columns(self) -> list[Column]:
         return [column for table in self.tables.values() for column in table.columns.values() if column.is_offered]
 

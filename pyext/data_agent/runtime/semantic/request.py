@@ -101,7 +101,7 @@ def shared_reach(model: Model, tables: Collection[str]) -> set[str]:
 
 def choose(model: Model, text: str, found: Sequence[Found], tables: Collection[str], prefer_own: bool = True) -> Found:
     """The one meaning of a name that goes with metrics on these tables."""
-    if len(found) > 1:
+    if len(found) > 1 and tables:
         reached = shared_reach(model, tables)
         found = [each for each in found if each.table in reached] or found
         found = [each for each in found if each.table in tables and len(tables) == 1 and prefer_own] or found
@@ -143,13 +143,15 @@ def aggregate(column: Column, how: str) -> Metric:
         slot="",
         needs=[column.ref],
         aggregation=how,
+        family="whole" if how.startswith("count") else column.family,
         ignores_repeats=how in ("min", "max", "count_distinct"),
     )
 
 
 def row_count(table: str) -> Metric:
     expr = f"count({names.display(table)}.*)"
-    return Metric(name=f"count_{table}", table=table, expr=expr, sql="count(*)", slot="", aggregation="rows")
+    name = f"count_{table}"
+    return Metric(name=name, table=table, expr=expr, sql="count(*)", slot="", aggregation="rows", family="whole")
 
 
 def argument(metric: Metric) -> str:

@@ -1,7 +1,5 @@
 """Turns each expression of a spec into SQL, and has the server check it without reading a row."""
 
-from collections.abc import Iterable
-
 from .. import limits, names
 from ..backend import spi
 from ..definitions.draft import Draft
@@ -104,13 +102,6 @@ class Resolver:
         row = spi.query(_TYPE, oid)[0]
         return row["type"], row["family"]
 
-    def sources(self, home: str, needs: Iterable[Ref]) -> str:
-        wanted: dict[str, list[str]] = {home: []}
-        for table, column in needs:
-            wanted.setdefault(table, []).append(column)
-        tables = self.model.tables
-        return ", ".join(f"({tables[n].select(c)}) AS {names.quote(n)}" for n, c in wanted.items())
-
     def _column(self, column: Column, expression: Expression) -> None:
         table = self.table(column.table)
         if expression.aggregates:
@@ -163,7 +154,7 @@ class Resolver:
             return names.quote(*named.needs[-1])
 
         named.sql = expression.substituted(replace)
-        self.describe(f"SELECT 1 FROM {self.sources(named.table, named.needs)} WHERE {named.sql}")
+        self.describe(f"SELECT 1 FROM {self.model.unjoined(named.table, named.needs)} WHERE {named.sql}")
 
     def _metric(self, metric: Metric, expression: Expression) -> None:
         if expression.has_window:
@@ -175,12 +166,12 @@ class Resolver:
         parts = [part for each in used.values() for part in self.model.aggregates(each)]
         if expression.aggregates or metric.using or metric.non_additive:
             self._aggregate(metric, expression, used)
-            rows = self.sources(metric.table, metric.needs)
+            rows = self.model.unjoined(metric.table, metric.needs)
         else:
             metric.parts = list(dict.fromkeys(part.slot for part in parts))
             metric.sql = expression.substituted(lambda each: _as_part(used[each.start]))
             rows = ", ".join(
-                f"(SELECT {part.sql} AS {part.slot} FROM {self.sources(part.table, part.needs)}) AS of_{part.slot}"
+                f"(SELECT {part.sql} AS {part.slot} FROM {self.model.unjoined(part.table, part.needs)}) AS {part.slot}"
                 for part in self.model.aggregates(metric)
             )
         metric.family = self.describe(f"SELECT coalesce({metric.sql}) FROM {rows}")[1]
