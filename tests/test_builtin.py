@@ -232,6 +232,70 @@ def test_ambiguous_words_and_repeated_names(db):
         assert rows(response) == [data], answer(response)
 
 
+def test_words_that_only_seem_to_fit(db):
+    session = db.postgres
+    session.do("""
+        CREATE TABLE clients (id int PRIMARY KEY, name text, state text, area text, grade text, floor text,
+                              parent_client text, repeat_buyer int, trade_client boolean);
+        CREATE TABLE payments (id int PRIMARY KEY, client_id int, paid date, amount int, quantity int, till int);
+        INSERT INTO clients VALUES (1, 'April', 'ME', 'East', 'A', '2', 'Holding', 1, true),
+                                   (2, 'Gap', 'OK', 'South', 'B', '1', 'Holding', 1, true),
+                                   (3, 'The Gap', 'HI', 'West', 'B', '7', NULL, 0, true),
+                                   (4, 'Zed', NULL, NULL, NULL, NULL, NULL, 1, false);
+        INSERT INTO payments VALUES (1, 1, '2024-01-31', 100, 2, 5), (2, 2, '2024-04-02', 20, 2, 5),
+                                    (3, 3, '2023-04-03', 3, 5, 5)""")
+    described = ["name", "state", "area", "grade", "floor", "parent_client", "repeat_buyer"]
+    clients = table("clients", key="id", dimensions=[*described, {"name": "trade_client", "labels": ["filter"]}])
+    payments = table(
+        "payments",
+        key="id",
+        time_dimensions=["paid"],
+        dimensions=["till"],
+        facts=["amount", {"name": "quantity", "default_aggregation": "sum"}],
+        metrics=[{"name": "revenue", "expr": "sum(amount)", "synonyms": ["income"]}],
+        filters=["large_payments = amount > 50", "small_payments = amount < 50"],
+    )
+    net = {"name": "net", "expr": "revenue - 1", "synonyms": ["income"]}
+    ways = [link("payments.client_id", "clients.id")]
+    analyst(session, {"tables": [clients, payments], "relationships": ways, "metrics": [net]})
+    # A bar separates the questions of one thread. Text is the cause of a refusal.
+    for questions, outcome in {
+        "income": "payments.revenue or net",
+        "revenue in April": "plain English",
+        "Show me a count of payments": "plain English",
+        "GET ME THE REVENUE": "plain English",
+        "OK, total revenue": "plain English",
+        "revenue in ME": [["100"]],
+        "revenue for grade a": [["100"]],
+        "revenue for client April": [["100"]],
+        "total revenue for The Gap": [["3"]],
+        "total revenue for Gap": [["20"]],
+        "revenue for client 2": "not among the values",
+        "revenue for till 5, 2023": "a period",
+        "total payments": "what to measure",
+        "how many different payments": [["3"]],
+        "how many different quantities": "count different",
+        "unique quantity by area": "count different",
+        "how many repeat buyers": "names a column",
+        "how many trade clients": [["3"]],
+        "top client by revenue": [["1", "April", "100"]],
+        "average amount and quantity": "total or its average",
+        "average amount|and quantity?": "total or its average",
+        "how many payments in ME|and in the West?": "replaces an earlier one",
+        "how many large payments|and from small payments?": "replaces an earlier one",
+        "how many payments in the East|and for till 5?": [["1"]],
+        "revenue in the East" + "|and revenue" * 21: "up to 20 follow-ups",
+    }.items():
+        first, *later = questions.split("|")
+        response = session.run("analyst", first, thread=True)
+        for question in later:
+            response = session.run("analyst", following(response, question))
+        if isinstance(outcome, str):
+            assert is_refusal(response) and outcome in answer(response), (questions, answer(response))
+        else:
+            assert rows(response) == [outcome], (questions, answer(response))
+
+
 def test_relative_periods_equal_the_servers(db):
     @given(
         st.dates(date(1990, 1, 1), date(2090, 1, 1)),

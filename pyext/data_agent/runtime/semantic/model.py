@@ -103,6 +103,10 @@ class Table(Struct, kw_only=True, eq=False, omit_defaults=True):
         return f"SELECT {'DISTINCT ' * distinct}{', '.join(listed)} FROM {self.rows}"
 
     @property
+    def texts(self) -> list[Column]:
+        return [column for column in self.columns.values() if column.is_offered and column.family == "text"]
+
+    @property
     def rows(self) -> str:
         return names.quote(self.schema, self.base)
 

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...errors import excerpt
-from .terms import Term, not_a_filter, refusal
+from .terms import Term, maybe_a_value, not_a_filter, refusal
 from .words import Role
 
 DEFAULT_TOP = 10
@@ -47,6 +47,7 @@ class Parsed(Struct):
     has_trend: bool = False
     is_overall: bool = False
     asks_amount: bool = False
+    asks_distinct: bool = False
     # "Average revenue per month" could be one average, or one for each month.
     has_rate: bool = False
 
@@ -94,6 +95,7 @@ class _Parser:
         while True:
             if term := self.take(Role.LIST, Role.DIFFERENT):
                 self.asks_for_list |= term.words[0].text != "all"
+                self.parsed.asks_distinct |= Role.DIFFERENT in term.roles
             elif self.take(Role.HOW_MUCH):
                 self.parsed.asks_amount = True
             elif not (self.take(Role.OPENER, Role.COMMA) or self.clause()):
@@ -159,7 +161,7 @@ class _Parser:
         before, how = self.place, None
         if self.take(Role.COUNT):
             how = "count"
-            self.take(Role.DIFFERENT)
+            self.parsed.asks_distinct |= self.take(Role.DIFFERENT) is not None
         else:
             how = self.meaning(Role.AGGREGATION)
         if how and not self.parsed.measures:
@@ -186,7 +188,7 @@ class _Parser:
             return True
         if term := self.take(Role.EVERY_GRAIN):
             if Role.VALUE in term.roles:
-                raise refusal(f'"{term.text}" could be a unit of time, or a value; name its dimension before it')
+                raise maybe_a_value(term, "a unit of time")
             self.parsed.groups.append(Term(term.text, term.words, {Role.GRAIN: term.roles[Role.EVERY_GRAIN]}))
             self.parsed.has_rate = True
             return True
@@ -195,7 +197,7 @@ class _Parser:
             return True
         has_head = bool(self.parsed.measures) or self.peek(Role.IN) is not None
         if (verb := self.peek(Role.VERB)) and Role.VALUE in verb.roles:
-            raise refusal(f'"{verb.text}" could be a plain verb, or a value; name its dimension before it')
+            raise maybe_a_value(verb, "a plain verb")
         return self.grouping() or self.condition(is_before or not has_head) or self.take(Role.VERB) is not None
 
     def grouping(self) -> bool:
@@ -235,8 +237,12 @@ class _Parser:
         if not (about or self.peek(Role.VALUE)):
             return None
         terms = [self.terms[self.place]]
+        if terms[0].is_everyday and (not about or about.is_plural):
+            raise maybe_a_value(terms[0], "plain English")
         self.place += 1
         while self.peek(Role.AND, Role.OR, Role.COMMA) and (term := self.peek(*roles, ahead=1)):
+            if Role.PERIOD in term.roles and Role.PERIOD not in terms[0].roles:
+                raise maybe_a_value(term, "a period")
             terms.append(term)
             self.place += 2
         if not about and not is_before:

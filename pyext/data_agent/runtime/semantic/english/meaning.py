@@ -8,7 +8,7 @@ from .terms import Term, not_a_filter, refusal
 from .vocabulary import Vocabulary
 from .words import Role, phrase
 
-# "How many sales" asks for a count, even where "sales" is a sum of whole euros.
+# "How many sales" asks for a count, and "total sales" for money, whatever the model has under that name.
 _MONEY = {"sale", "revenue", "amount", "income", "cost", "price", "profit", "value", "total", "payment", "refund"}
 
 
@@ -36,6 +36,10 @@ class Interpretation:
             raise refusal("I cannot tell how that changes the last question; ask it in full")
         if self.measured.asks_amount and all(metric.aggregation in ("count", "rows") for metric in self.metrics):
             raise refusal('"how much" asks for an amount, but the question names none')
+        for measure, metric in zip(self.measured.measures, self.metrics, strict=True):
+            counts_rows = Role.TABLE in measure.term.roles and metric.aggregation in ("count", "rows")
+            if self.measured.asks_distinct and not (counts_rows or metric.ignores_repeats):
+                raise refusal(f'the semantic model does not say how to count different "{measure.term.text}"')
         if len({request.argument(metric) for metric in self.metrics}) < len(self.metrics):
             raise refusal("the question names one metric twice")
         if ranking and (len(self.grouped.groups) > 1 or len(self.metrics) > 1 or self.grouped.has_trend):
@@ -63,7 +67,7 @@ class Interpretation:
         term, how = measure.term, measure.how
         roles = term.roles
         if how == "count" or not roles.keys() & {Role.METRIC, Role.FACT}:
-            if how not in (None, "count", "sum") or (how != "count" and not term.is_plural):
+            if how != "count" and (how not in (None, "sum") or not term.is_plural or term.phrase[-1] in _MONEY):
                 raise refusal(f'I cannot tell what to measure about "{term.text}"')
             return self._count(term)
         if Role.METRIC in roles:
@@ -73,7 +77,10 @@ class Interpretation:
             if Role.FACT not in roles or metric.aggregation != "sum":
                 raise refusal(f"{metric.name} is a metric already, and I cannot take its {how}")
         fact: Column = request.choose(self.model, term.text, roles[Role.FACT], ())
-        if not (how := how or fact.aggregation or ("sum" if term.phrase[0] == "total" else None)):
+        # In "average price and weight", the average may go with both.
+        others = {each.how for turn in self.turns for each in turn.measures} - {None, "sum", "count", fact.aggregation}
+        usual = None if others else fact.aggregation
+        if not (how := how or usual or ("sum" if term.phrase[0] == "total" else None)):
             raise refusal(f'say what you want of "{term.text}", such as its total or its average')
         is_grouped = bool(self.grouped.groups or self.grouped.has_trend)
         if measure.how not in (None, "sum") and self.grouped.has_rate:
@@ -87,7 +94,7 @@ class Interpretation:
     def _count(self, term: Term) -> Metric:
         roles, words = term.roles, term.phrase
         tables: list[Table] = roles.get(Role.TABLE, [])
-        if not roles.keys() & {Role.METRIC, Role.FACT, Role.TABLE, Role.DIMENSION}:
+        if Role.FILTER in roles and not roles.keys() & {Role.METRIC, Role.FACT, Role.TABLE}:
             named: Filter = request.choose(self.model, term.text, roles[Role.FILTER], ())
             tables = [self.model.tables[named.table]]
             if words[-1] != phrase(named.table)[-1]:  # "Large orders" are orders, but "active" could be anything.
@@ -111,9 +118,12 @@ class Interpretation:
         if not tables and Role.DIMENSION in roles:
             # "How many categories" counts a column's values, but "how many customers are active" does not.
             head = words.index("of") - 1 if "of" in words else -1
-            if words[head] == term.words[head].text:
+            column: Column = request.choose(self.model, term.text, roles[Role.DIMENSION], ())
+            is_id = column.unique or phrase(column.name)[-1:] == ("id",)
+            may_be_flag = column.family == "boolean" or (column.family == "whole" and not is_id)
+            if words[head] == term.words[head].text or may_be_flag:
                 raise not_a_filter(term)
-            return request.aggregate(request.choose(self.model, term.text, roles[Role.DIMENSION], ()), "count_distinct")
+            return request.aggregate(column, "count_distinct")
         raise refusal(f'the semantic model does not say how to count "{term.text}"')
 
     def _group(self, term: Term) -> None:
@@ -157,9 +167,10 @@ class Interpretation:
     def _filters(self, splits: bool) -> list[Json]:
         settled: dict[Column | Filter | Role, list[Json]] = {}
         mentioned: list[Term] = []
-        narrowed = set(self.homes)
+        narrowed = set(self.homes) if len(self.homes) == 1 else set()
         for turn in self.turns:
-            said: dict[Column | Filter | Role, list[Json]] = {}
+            counted = self.counted_filters if turn is self.measured else []
+            said: dict[Column | Filter | Role, list[Json]] = {each: [{"name": each.full_name}] for each in counted}
             for condition in turn.conditions:
                 if condition.role == Role.TABLE:
                     mentioned += condition.terms
@@ -169,10 +180,9 @@ class Interpretation:
                     what = "one period" if subject == Role.PERIOD else "each condition"
                     raise refusal(f'I take {what} once, so "{condition.terms[0].text}" is one too many')
                 said[subject] = tests
-            if all(any(isinstance(each, Filter) for each in subjects) for subjects in (said, settled)):
-                raise refusal("I cannot tell whether that filter replaces the last one; ask it in full")
+            if any(self._are_alike(old, new) for old in settled.keys() - said.keys() for new in said.keys() - settled):
+                raise refusal("I cannot tell whether that condition replaces an earlier one; ask it in full")
             settled |= said
-        settled |= {named: [{"name": named.full_name}] for named in self.counted_filters}
         for subject, tests in settled.items():
             if isinstance(subject, Column | Filter) and tests:
                 narrowed.add(self._reached(subject).table)
@@ -183,6 +193,14 @@ class Interpretation:
             if not narrowed & {table.name for table in term.roles[Role.TABLE]}:
                 raise refusal(f'I cannot tell how "{term.text}" narrows the question')
         return [test for tests in settled.values() for test in tests]
+
+    def _are_alike(self, old: Column | Filter | Role, new: Column | Filter | Role) -> bool:
+        """After "in France", "and in Asia?" replaces the country, though it names a continent."""
+        if not (isinstance(old, Column) and isinstance(new, Column)):
+            return isinstance(old, Filter) and isinstance(new, Filter)
+        tables = {old.table, new.table}
+        is_chain = any(tables <= joins.reach(self.model, each) for each in tables)
+        return len(tables) == 1 or (is_chain and not tables & self.homes)
 
     def _reached(self, named: Column | Filter) -> Column | Filter:
         if named.table not in request.shared_reach(self.model, self.homes):
@@ -231,7 +249,10 @@ class Interpretation:
     def _values(self, condition: Condition) -> tuple[Column, list[Json]]:
         about, text = condition.about, " and ".join(term.text for term in condition.terms)
         named: list[Column] = about.roles.get(Role.DIMENSION, []) if about else []
-        tables = [table.name for table in about.roles.get(Role.TABLE, [])] if about else []
+        tables: list[Table] = about.roles.get(Role.TABLE, []) if about else []
+        # "Customer 12" is not whoever lives on the 12th floor.
+        is_number = Role.NUMBER in condition.terms[0].roles
+        owned = [each for t in tables for each in (self.vocabulary.label(t) if is_number else t.columns.values())]
         holders: list[dict[Column, list[str]]] = []
         for term in condition.terms:
             numbers = {
@@ -242,7 +263,7 @@ class Interpretation:
             holders.append(term.roles.get(Role.VALUE, {}) | numbers)
         columns = [column for column in holders[0] if all(column in each for each in holders)]
         if about:
-            columns = [each for each in columns if each in named] or [each for each in columns if each.table in tables]
+            columns = [each for each in columns if each in named] or [each for each in columns if each in owned]
         if not columns:
             where = f'"{about.text}"' if about else "one dimension"
             raise refusal(f'"{text}" is not among the values of {where}')

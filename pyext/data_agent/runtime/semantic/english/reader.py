@@ -88,6 +88,8 @@ class Reader:
                 turns.insert(0, self._parse(questions[place], questions[:place]))
             except AgentError:
                 raise refusal("this follows a question that I could not read; ask it in full") from None
+        if turns[0].follows and len(turns) > MOST_FOLLOW_UPS:
+            raise refusal(f"I keep track of up to {MOST_FOLLOW_UPS} follow-ups; ask it in full")
         if not (turns[0].measures or turns[0].is_listing):
             raise refusal("the question does not say what to measure")
         return turns
@@ -131,8 +133,7 @@ class Reader:
     def _lookup(self, name: str, stretches: list[str]) -> Iterator[tuple[Column, str, str]]:
         """One pass over the table's text dimensions, as the caller. The author's samples count even without rows."""
         table = self._model.tables[name]
-        columns = [each for each in table.columns.values() if each.is_offered and each.family == "text"]
-        if not columns:
+        if not (columns := table.texts):
             return
         cells = ", ".join(
             f'({n}, t.{names.quote(each.name)}::text COLLATE "default")' for n, each in enumerate(columns)

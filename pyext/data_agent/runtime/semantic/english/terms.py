@@ -33,9 +33,18 @@ class Term(Struct):
     def is_plural(self) -> bool:
         return self.phrase != tuple(word.text for word in self.words)
 
+    @property
+    def is_everyday(self) -> bool:
+        """Whether it is likelier to be English than a value, as April is likelier to be a month than a customer."""
+        return len(self.words) == 1 and (self.words[0].is_everyday or periods.is_part_of_year(self.words[0].text))
+
 
 def refusal(message: str) -> AgentError:
     return AgentError(Code.INVALID, message)
+
+
+def maybe_a_value(term: Term, otherwise: str) -> AgentError:
+    return refusal(f'"{term.text}" could be {otherwise}, or a value; name its dimension before it')
 
 
 def not_a_filter(term: Term) -> AgentError:
@@ -73,7 +82,7 @@ class Question:
         plain = [word.text for word in span]
         term.roles = KEYWORDS.get(tuple(plain), {}) | self._vocabulary.meanings(term.phrase)
         if tuple(plain) in values:
-            term.roles[Role.VALUE] = values[tuple(plain)]
+            term.roles[Role.VALUE] = {column: _fullest(each) for column, each in values[tuple(plain)].items()}
         if period := periods.read(plain, self._today):
             term.roles[Role.PERIOD] = period
         if len(span) == 1 and (number := periods.number(plain[0])) is not None:
@@ -110,6 +119,12 @@ class Question:
                     yield text, plain
                     if end == len(self._all):  # The question's last full stop may belong to "Acme Inc."
                         yield text + ".", plain
+
+
+def _fullest(spellings: list[str]) -> list[str]:
+    """Whoever writes "The Gap" does not also mean Gap."""
+    longest = max(len(each.rstrip(".")) for each in spellings)
+    return [each for each in spellings if len(each.rstrip(".")) == longest]
 
 
 def check_known(terms: list[Term], gaps: list[str]) -> None:

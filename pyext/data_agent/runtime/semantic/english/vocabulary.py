@@ -75,16 +75,21 @@ class Vocabulary:
             elif isinstance(named, Column) and not named.is_fact:
                 yield from [words[:-1]] if len(words) > 1 and words[-1] == "name" else []
                 yield from (words[len(each) :] for each in tables if words[: len(each)] == each != words)
-                yield from (each for each in tables if words[-len(each) :] == each and named.family == "text")
+                # A region may be known by its sales_region, but a product with a name not by its parent_product.
+                endings = [each for each in tables if words[-len(each) :] == each and named.family == "text"]
+                yield from endings if endings and not self._titles(self._model.tables[named.table]) else []
+
+    def _titles(self, table: Table) -> list[Column]:
+        own = self._tables[table.name][:1]
+        titles = {(*prefix, word) for prefix in [(), *own] for word in ("name", "title")}
+        named = [each for each in table.texts if phrase(each.name) in titles]
+        halves = [each for each in table.texts if phrase(each.name) in (("first", "name"), ("last", "name"))]
+        return named if len(named) == 1 else halves
 
     def label(self, table: Table) -> list[Column]:
         """What names a row for a person, after the key if the name may repeat."""
-        texts = [each for each in table.columns.values() if each.is_offered and each.family == "text"]
-        own = self._tables[table.name][:1]
-        titles = {(*prefix, word) for prefix in [(), *own] for word in ("name", "title")}
-        named = [each for each in texts if phrase(each.name) in titles] or [e for e in texts if e.name not in table.key]
-        halves = [each for each in texts if phrase(each.name) in (("first", "name"), ("last", "name"))]
-        label = named if len(named) == 1 else halves
+        others = [each for each in table.texts if each.name not in table.key]
+        label = self._titles(table) or (others if len(others) == 1 else [])
         if len(label) == 1 and (label[0].unique or table.enforces([label[0].name])):
             return label
         key = [table.columns[name] for name in table.key]

@@ -9,25 +9,12 @@ from msgspec import Struct
 Phrase = tuple[str, ...]
 # A symbol is a word of its own, so that >, % and - are never overlooked. Only a hyphen within a word is a space.
 _TOKEN = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?\b|['’]s\b|[^\W_]+|(?<=[^\W\d])(-)(?=[^\W\d])|[^\s_]")
-_SILENT = {
-    "the",
-    "is",
-    "are",
-    "was",
-    "were",
-    "our",
-    "we",
-    "do",
-    "does",
-    "did",
-    "please",
-    "'s",
-    "’s",
-    '"',
-    "'",
-    "“",
-    "”",
-}
+_SILENT = {"the", "is", "are", "was", "were", "our", "we", "do", "does", "did", "please", "'s", "’s", *"\"'“”"}
+# They mean nothing here, but may happen to be a grade, a state or a country.
+_EVERYDAY = re.compile(
+    "an|me|my|us|it|its|he|she|his|her|you|they|this|that|am|be|can|will|to|as|so|if|up|any|hi|hey|yes"
+    "|spring|summer|autumn|fall|winter"
+)
 
 
 class Role(Enum):
@@ -108,20 +95,8 @@ for _role, _meaning, _phrases in _ENGLISH:
 # These change a question's meaning, so they never pass as a value of some column.
 NEGATIONS = {"not", "no", "non", "never", "none", "nor", "without", "except", "excluding", "exclude", "outside", "but"}
 NEGATIONS |= {"other", "besides", "minus", "t"}
-COMPARISONS = {
-    "than",
-    "over",
-    "under",
-    "above",
-    "below",
-    "more",
-    "less",
-    "fewer",
-    "vs",
-    "versus",
-    "compare",
-    "compared",
-}
+COMPARISONS = {"than", "over", "under", "above", "below", "more", "less", "fewer"}
+COMPARISONS |= {"vs", "versus", "compare", "compared"}
 COMPARISONS |= {"growth", "change", "increase", "decrease", "difference", "share", "percent", "percentage", *"<>=%"}
 
 
@@ -129,14 +104,21 @@ class Word(Struct):
     text: str  # In lower case.
     start: int
     end: int
-    is_silent: bool
+    is_code: bool  # Among small letters, IS and US may be countries.
+
+    @property
+    def is_silent(self) -> bool:
+        return self.text in _SILENT and not self.is_code
+
+    @property
+    def is_everyday(self) -> bool:
+        return self.text in ("a", "i", "ok") or (not self.is_code and bool(_EVERYDAY.fullmatch(self.text)))
 
 
 def split(text: str) -> list[Word]:
     shouts = text.isupper()
     return [
-        # Among small letters, IS and DO may be countries.
-        Word(word := match[0].lower(), *match.span(), word in _SILENT and (shouts or not match[0].isupper()))
+        Word(match[0].lower(), *match.span(), match[0].isupper() and not shouts)
         for match in _TOKEN.finditer(text)
         if not match[1]
     ]
