@@ -18,7 +18,13 @@ CREATE TABLE items (order_id int, kind text, amount int);
 MODEL = {
     "tables": [
         table("regions", key="id", dimensions=["region = name", "state"]),
-        table("customers", key="id", dimensions=["tier"], metrics=["credit_total = sum(credit)", "heads = count(*)"]),
+        table(
+            "customers",
+            key="id",
+            dimensions=["tier"],
+            facts=["allowance = credit"],
+            metrics=["credit_total = sum(credit)", "heads = count(*)"],
+        ),
         table(
             "orders",
             key="id",
@@ -216,6 +222,41 @@ def test_bad_requests_name_the_cause(session):
         with raises("22023", cause):
             compiled(session, **arguments)
     assert compiled(session, metrics=["heads"], filters=[{"name": "tier", "values": ["\\') OR true --"]}]) == [["0"]]
+
+
+def test_written_sql_cannot_add_a_row_up_twice(session):
+    fill(session, SAMPLE)
+    lines = "orders AS o JOIN items AS i ON i.order_id = o.id"
+    for sql, repeated in {
+        f"SELECT sum(o.shipping), count(*) FROM {lines}": "orders",
+        f"SELECT 'é', kind, round(AVG /* ( */ (coalesce(shipping, 0)), 2) FROM {lines} GROUP BY kind": "orders",
+        "SELECT sum(shipping) FILTER (WHERE shipping > (0))FROM __orders, items WHERE order_id = id": "orders",
+        f"WITH t AS (SELECT kind FROM {lines} GROUP BY 1 HAVING sum(shipping) > 5) SELECT * FROM t": "orders",
+        "WITH i AS (SELECT * FROM items) SELECT sum(shipping) FROM orders JOIN i ON order_id = id": "orders",
+        "SELECT tier, sum(allowance) FROM customers JOIN orders ON customer_id = customers.id GROUP BY 1": "customers",
+        "SELECT count(c.id) FROM customers AS c LEFT JOIN orders ON customer_id = c.id": "customers",
+    }.items():
+        with raises("21000", f"a join repeats rows of {repeated}", "Pass metrics"):
+            compiled(session, sql=sql)
+    for sql in [
+        f"SELECT sum(shipping), count(o.id) FROM {lines} WHERE kind = 'z'",
+        f"SELECT max(shipping), count(DISTINCT o.id), count(*), sum(shipping * length(kind)) FROM {lines}",
+        f"SELECT sum(shipping) FILTER (WHERE kind = 'z'), avg(customer_id) FROM {lines}",
+        f"SELECT sum(shipping) FROM (SELECT shipping FROM {lines}) AS each_line",
+        f"SELECT sum(shipping) OVER (PARTITION BY kind) FROM {lines} ORDER BY 1",
+        f"SELECT (SELECT sum(shipping) FROM orders), count(*) FROM {lines}",
+        "SELECT DISTINCT -sum(shipping)::text::int, sum(sum(shipping)) OVER () FROM orders "
+        "LEFT JOIN (SELECT DISTINCT order_id FROM items) AS i ON order_id = id GROUP BY id ORDER BY 1",
+        "SELECT n, count(o.id) FROM generate_series(0, 2) n LEFT JOIN orders o ON o.id < n GROUP BY 1 ORDER BY 1",
+        "WITH orders AS (SELECT 0 AS id, 1 AS shipping) SELECT sum(shipping) FROM orders, items, customers",
+    ]:
+        result = session.tool("analyst", "sales", sql=sql)
+        assert (result["sql"], result["result_set"]["data"]) == (sql, rows_of(session, sql))
+        named = [column["name"] for column in result["result_set"]["resultSetMetaData"]["rowType"]]
+        assert named == [column.name for column in session.do(sql).description]
+    vouched = {"question": "Shipping, line by line?", "sql": f"SELECT sum(shipping) FROM {lines}"}
+    analyst(session, MODEL | {"verified_queries": [vouched]})
+    assert compiled(session, sql=vouched["sql"]) == [["15"]]
 
 
 def test_a_key_that_turns_false_after_creation(session):

@@ -230,8 +230,7 @@ class _Compiler:
     def _claim_own_key(self, name: str, metrics: list[Metric]) -> None:
         """Where a row stands for a thing, such as a customer, a repeated key counts that thing twice."""
         table = self.model.tables[name]
-        referenced = [way.target_columns for way in self.model.relationships if way.target == name]
-        key = tuple(table.key) or next(iter(referenced), ())
+        key, referenced = self.model.key(name), any(way.target == name for way in self.model.relationships)
         matters = any(each.aggregation == "rows" or (referenced and not each.ignores_repeats) for each in metrics)
         if key and matters and not table.enforces(key):
             self.claims.append(Claim(name, key, table.select(key)))

@@ -21,6 +21,10 @@ _IS_AGGREGATE = "SELECT true FROM pg_proc WHERE proname = $1::name AND prokind =
 _IGNORE_REPEATS = ("min", "max", "bool_and", "bool_or", "every")
 
 
+def name_of(parts: list[Any]) -> Name:
+    return tuple(part["String"]["sval"] for part in parts if "String" in part)
+
+
 def name_end(sql: bytes, start: int, name: Name) -> int:
     """Where the dotted name that the parser found at `start` ends."""
     written = _DOTTED.match(sql, start)
@@ -75,7 +79,7 @@ class Expression:
                 pending += ((child, within) for child in node.values())
 
     def _reference(self, column: Any, within: Aggregate | None) -> Reference:
-        name = tuple(part["String"]["sval"] for part in column["fields"] if "String" in part)
+        name = name_of(column["fields"])
         if len(name) != len(column["fields"]) or len(name) > 2:
             raise AgentError(Code.INVALID, "a name must be column or table.column", "Leave out * and the schema.")
         return Reference(name, column["location"], name_end(self._text, column["location"], name), within)
@@ -113,7 +117,7 @@ class Expression:
                 return of(body["args"][0]) if body.get("args") else None
             if kind == "FuncCall":
                 return _function_name(body)
-            if kind == "A_Expr" and "lexpr" in body and body["name"][0]["String"]["sval"] in ("+", "-"):
+            if kind == "A_Expr" and "lexpr" in body and name_of(body["name"])[0] in ("+", "-"):
                 return "sum" if {of(body["lexpr"]), of(body["rexpr"])} <= {"sum", "count"} else None
             return None
 
@@ -121,4 +125,4 @@ class Expression:
 
 
 def _function_name(call: Any) -> str:
-    return str(call["funcname"][-1]["String"]["sval"])
+    return name_of(call["funcname"])[-1]

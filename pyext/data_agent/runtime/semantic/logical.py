@@ -37,7 +37,7 @@ class Relations:
             if is_verified and mention.name[-2:] in self._bases:
                 return self._as_base(query, mention)
             table = self._logical(mention)
-            return _replacement(query, mention, self.physical(self._rows(table, table.name in distinct)))
+            return _replacement(query, mention, self.physical(table.select(table.offered, table.name in distinct)))
 
         return guard.check(query, self._caller, self._functions, locate)
 
@@ -61,18 +61,12 @@ class Relations:
                 table, key = self._model.tables[way.target], way.target_columns
                 is_joined = table.name in named and (way.source in named or set(key) == set(table.key))
                 if is_joined and not table.enforces(key) and all(table.columns[name].is_offered for name in key):
-                    rows = self._rows(table, distinct=True) if table.name in distinct else table.select(key)
+                    rows = table.select(table.offered, distinct=True) if table.name in distinct else table.select(key)
                     claims.append(Claim(table.name, key, rows))
         return claims
 
-    def _rows(self, table: Table, distinct: bool) -> str:
-        offered = [name for name, column in table.columns.items() if column.is_offered]
-        return table.select(offered, distinct)
-
     def _logical(self, mention: Mention) -> Table:
-        name, tables = mention.name[0], self._model.tables
-        table = tables.get(name) or tables.get(name.removeprefix("__"))
-        if not table or len(mention.name) > 1:
+        if not (table := self._model.logical(mention.name)):
             raise self._unknown(mention)
         return table
 

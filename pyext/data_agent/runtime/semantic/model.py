@@ -103,6 +103,10 @@ class Table(Struct, kw_only=True, eq=False, omit_defaults=True):
         return f"SELECT {'DISTINCT ' * distinct}{', '.join(listed)} FROM {self.rows}"
 
     @property
+    def offered(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.is_offered]
+
+    @property
     def texts(self) -> list[Column]:
         return [column for column in self.columns.values() if column.is_offered and column.family == "text"]
 
@@ -144,6 +148,15 @@ class Model(Struct, kw_only=True, dict=True):
 
     def column(self, ref: Ref) -> Column:
         return self.tables[ref[0]].columns[ref[1]]
+
+    def logical(self, name: tuple[str, ...]) -> Table | None:
+        """The table that SQL means by this name."""
+        return (self.tables.get(name[0]) or self.tables.get(name[0].removeprefix("__"))) if len(name) == 1 else None
+
+    def key(self, table: str) -> tuple[str, ...]:
+        """The declared one, or else the columns that another table refers to."""
+        referenced = (way.target_columns for way in self.relationships if way.target == table)
+        return tuple(self.tables[table].key) or next(referenced, ())
 
     def select(self, table: str, needs: list[Ref], distinct: bool = False) -> str:
         return self.tables[table].select((column for name, column in needs if name == table), distinct)

@@ -20,7 +20,7 @@ from ..tools.sql import catalog, narration
 from ..tools.sql.parsing import Mention
 from ..tools.sql.querying import Lookup, QueryTool, Resource, Rules
 from ..tools.sql.values import ValueLookup
-from . import access, keys, request, wording
+from . import access, keys, repeats, request, wording
 from .compiler import compile_request
 from .keys import Claim, FalseKey
 from .logical import Relations
@@ -137,11 +137,13 @@ class SemanticTool(QueryTool):
     def execute(self, sql: str, invocation: Invocation) -> Json:
         catalog.refresh()
         relations, is_verified = self.relations, any(each.sql == sql for each in self.verified_queries)
+        watched = sql if is_verified else repeats.watched(self.model, sql)
         distinct: set[str] = set()
         while True:
             try:
-                guarded = relations.expanded(sql, is_verified, distinct)
-                result = self._read(guarded, relations.claims(sql, distinct), invocation)
+                guarded = relations.expanded(watched, is_verified, distinct)
+                with repeats.explained(self.model):
+                    result = self._read(guarded, relations.claims(sql, distinct), invocation)
             except FalseKey as false:
                 if false.table in distinct or self.model.has_figures(false.table):
                     raise
