@@ -1,7 +1,18 @@
-CREATE OR REPLACE FUNCTION data_agent_internal.refuse_state_change()
+-- The server parses a trigger's WHEN clause again for every statement, so the conditions stand in the functions.
+
+CREATE OR REPLACE FUNCTION data_agent_internal.check_state_change()
 RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RAISE 'run % cannot go from % to %', old.run_id, old.state, new.state USING ERRCODE = 'check_violation';
+  IF (CASE old.state
+    WHEN new.state THEN false
+    WHEN 'RUNNING' THEN new.state = 'RESUMING'
+    WHEN 'WAITING_FOR_HUMAN' THEN new.state IN ('RUNNING', 'SUCCEEDED')
+    WHEN 'RESUMING' THEN false
+    ELSE true END)
+  THEN
+    RAISE 'run % cannot go from % to %', old.run_id, old.state, new.state USING ERRCODE = 'check_violation';
+  END IF;
+  RETURN NULL;
 END
 $$;
 
@@ -23,24 +34,21 @@ DECLARE
 BEGIN
   FOREACH history IN ARRAY ARRAY['runs', 'tasks', 'steps'] LOOP
     EXECUTE format($trigger$
-      CREATE OR REPLACE TRIGGER legal_state_change BEFORE UPDATE ON data_agent_internal.%I FOR EACH ROW
-      WHEN (CASE old.state
-        WHEN new.state THEN false
-        WHEN 'RUNNING' THEN new.state = 'RESUMING'
-        WHEN 'WAITING_FOR_HUMAN' THEN new.state IN ('RUNNING', 'SUCCEEDED')
-        WHEN 'RESUMING' THEN false
-        ELSE true END)
-      EXECUTE FUNCTION data_agent_internal.refuse_state_change()$trigger$, history);
+      CREATE OR REPLACE TRIGGER legal_state_change AFTER UPDATE ON data_agent_internal.%I
+      FOR EACH ROW EXECUTE FUNCTION data_agent_internal.check_state_change()$trigger$, history);
   END LOOP;
 END
 $$;
 
 -- Grants do not stop pg_write_all_data, so every table gets this, from guard_table.
 CREATE OR REPLACE FUNCTION data_agent_internal.refuse_write()
-RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-  RAISE 'permission denied for table %', tg_table_name USING ERRCODE = 'insufficient_privilege',
-    HINT = 'Definitions and history change only through the functions in schema data_agent.';
+  IF NOT pg_catalog.pg_has_role('data_agent_journal', 'USAGE') THEN
+    RAISE 'permission denied for table %', tg_table_name USING ERRCODE = 'insufficient_privilege',
+      HINT = 'Definitions and history change only through the functions in schema data_agent.';
+  END IF;
+  RETURN NULL;
 END
 $$;
 
@@ -50,7 +58,7 @@ BEGIN
   IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'refuse_write') THEN
     EXECUTE format($trigger$
       CREATE TRIGGER refuse_write BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT
-      WHEN (NOT pg_has_role('data_agent_journal', 'USAGE')) EXECUTE FUNCTION data_agent_internal.refuse_write()
+      EXECUTE FUNCTION data_agent_internal.refuse_write()
     $trigger$, relation);
   END IF;
 END

@@ -10,7 +10,7 @@ from typing import Any
 from .. import jsontext
 from ..backend import loop
 from ..errors import AgentError, Code
-from ..journal import connection, spending, writer
+from ..journal import connection, spending, wire, writer
 from ..journal.connection import Session
 from ..journal.rows import Row, RunRow, State, Step, TaskRow, ThreadRow, TurnRow, now
 from ..models.messages import Message, Usage
@@ -165,7 +165,7 @@ class Run:
             raise asyncio.CancelledError
         if self._stop_requested:
             if not self.session.is_open:
-                raise connection.unavailable("the journal's connection was lost")
+                raise wire.unavailable("the journal's connection was lost")
             raise AgentError(Code.CANCELLED, "the run was cancelled by cancel_run", "Start a new run.")
 
     def go_live(self) -> None:
@@ -196,7 +196,6 @@ class Run:
     async def saving(self) -> AsyncIterator[None]:
         """`save`, while the block does work that leaves no trace outside this backend."""
         written = await self._send()
-        await asyncio.sleep(0)
         if not writer.is_all_sent(self.session):  # The block may hold the thread for long.
             await written
         self.check_not_stopped()

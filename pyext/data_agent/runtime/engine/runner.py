@@ -19,16 +19,22 @@ from .request import Request, Said
 from .run import Paused, Run
 from .task import TaskLoop
 
-_driven: set[Run] = set()
+_driven: dict[str, Run] = {}
 
 
 def _hold_up_others(seconds: float) -> None:
-    for run in _driven:
-        if run.row.run_id != entry.calling_run.get():
+    for run_id, run in _driven.items():
+        if run_id != entry.calling_run.get():
             run.hold_up(seconds)
 
 
+def _request_stop(run_id: str) -> None:
+    if run := _driven.get(run_id):
+        run.request_stop()
+
+
 spi.after_slow_statement.append(_hold_up_others)
+writer.on_stop.append(_request_stop)
 
 
 async def respond(cast: Cast, request: Request) -> Json:
@@ -109,8 +115,7 @@ async def _drive(run: Run) -> Run:
     row = run.row
     if row.state == State.WAITING:
         await _claim(run)
-    writer.cancel_handlers[row.run_id] = run.request_stop
-    _driven.add(run)
+    _driven[row.run_id] = run
     token = entry.calling_run.set(row.run_id)
     try:
         try:
@@ -128,8 +133,7 @@ async def _drive(run: Run) -> Run:
     except BaseException as cause:
         await _record_failure(run, cause)
     finally:
-        writer.cancel_handlers.pop(row.run_id, None)
-        _driven.discard(run)
+        _driven.pop(row.run_id, None)
         entry.calling_run.reset(token)
     return run
 

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from .. import jsontext
 from ..backend import loop
-from ..errors import AgentError
-from . import connection
+from . import connection, wire
 from .connection import Session
 from .rows import Row, RunRow, Step, TaskRow, ThreadRow, TurnRow
 
@@ -21,8 +21,8 @@ SELECT string_agg(run_id, ',') FROM data_agent_internal.runs
 WHERE run_id = ANY (string_to_array($1, ',')) AND cancel_requested
 """
 
-# For each live run, what to call when cancel_run asks it to stop.
-cancel_handlers: dict[str, Callable[[], None]] = {}
+# Called with the id of a live run that must stop: cancel_run asked for it, or the journal was lost.
+on_stop: list[Callable[[str], None]] = []
 
 
 class _Group:
@@ -31,89 +31,70 @@ class _Group:
         self.rows: dict[int, Row] = {}
         self.ended: list[str] = []
         self.waiters: list[asyncio.Future[None]] = []
+        self.is_sent = False
 
 
+# Only the first can have been sent.
 _groups: list[_Group] = []
-_writing: asyncio.Task[None] | None = None
 
 
 def save(session: Session, rows: Iterable[Row], ends_run: str | None = None) -> asyncio.Future[None]:
     """Done once the rows are committed. Cancelling the wait does not stop the write."""
-    if not _groups or _groups[-1].session is not session:
+    if not _groups or _groups[-1].is_sent or _groups[-1].session is not session:
         _groups.append(_Group(session))
     group = _groups[-1]
     group.rows.update((id(row), row) for row in rows)
     if ends_run:
         group.ended.append(ends_run)
-    group.waiters.append(loop.event_loop.create_future())
-    _start()
-    return group.waiters[-1]
+    group.waiters.append(written := loop.event_loop.create_future())
+    if len(session.live_runs) == 1:
+        _send_next()
+    elif len(group.waiters) == 1:  # The other runs that are ready get to join it.
+        loop.event_loop.call_soon(_send_next)
+    return written
 
 
 def is_all_sent(session: Session) -> bool:
     """Whether the server will commit every saved row without more work from us."""
-    return not _groups and session.is_executing
+    return all(group.is_sent for group in _groups) and session.is_all_sent
 
 
-def _start() -> None:
-    global _writing
-    if not _writing or _writing.done():
-        _writing = loop.event_loop.create_task(_write_groups())
-
-
-async def _write_groups() -> None:
-    if not _groups:
-        await _poll()
-    while _groups:
-        group = _groups.pop(0)
-        try:
-            await _write(group)
-            failure = None
-        except AgentError as error:
-            failure = error
-        for waiter in group.waiters:
-            if waiter.done():
-                continue
-            if failure:
-                waiter.set_exception(connection.unavailable(failure.message))
-            else:
-                waiter.set_result(None)
-
-
-async def _write(group: _Group) -> None:
-    session = group.session
+def _send_next() -> None:
+    if not _groups or _groups[0].is_sent:
+        return
+    group = _groups[0]
+    group.is_sent = True
     tables: dict[type, list[Row]] = {}
     for row in group.rows.values():
         tables.setdefault(type(row), []).append(row)
-    idle = len(session.live_runs) <= len(group.ended) and session.live_runs.issubset(group.ended)
-    cancelled = await session.execute(
-        _WRITE,
-        *(jsontext.encode(tables[table]) if table in tables else None for table in _TABLES),
-        f"{connection.IDLE_SECONDS if idle else 0}s",
-    )
-    session.live_runs.difference_update(group.ended)
+    rows = [jsontext.encode(tables[table]) if table in tables else None for table in _TABLES]
+    live = group.session.live_runs
+    idle = len(live) <= len(group.ended) and live.issubset(group.ended)
+    group.session.submit(_WRITE, [*rows, f"{connection.IDLE_SECONDS if idle else 0}s"], partial(_written, group))
+
+
+def _written(group: _Group, cancelled: str | None, failure: str | None) -> None:
+    _groups.remove(group)
+    if not failure:
+        group.session.live_runs.difference_update(group.ended)
     _stop(cancelled)
+    for waiter in group.waiters:
+        wire.settle(waiter, None, failure)
+    _send_next()
 
 
-async def _poll() -> None:
+def _poll() -> None:
     """Notices cancel_run, or a lost journal, while the runs wait on their models."""
-    if session := connection.current:
-        try:
-            _stop(await session.execute(_CANCELLED, ",".join(session.live_runs)))
-        except AgentError:
-            _stop(",".join(session.live_runs))
+    session = connection.current
+    if session and session.live_runs and not session.is_busy:
+        live = ",".join(session.live_runs)
+        session.submit(_CANCELLED, [live], lambda cancelled, failure: _stop(live if failure else cancelled))
 
 
 def _stop(run_ids: str | None) -> None:
-    for run_id in (run_ids or "").split(","):
-        if handler := cancel_handlers.pop(run_id, None):
-            handler()
+    for run_id in run_ids.split(",") if run_ids else ():
+        for callback in on_stop:
+            loop.event_loop.call_soon(callback, run_id)  # A tick comes while the loop stands still.
 
 
-def _on_tick() -> None:
-    if cancel_handlers:
-        _start()
-
-
-loop.on_tick.append(_on_tick)
-loop.on_finish.append(_groups.clear)
+loop.on_tick.append(_poll)

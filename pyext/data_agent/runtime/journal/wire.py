@@ -1,0 +1,125 @@
+"""Prepared statements over libpq, one after another. Tasks and psycopg's cursors would cost more than they do."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import psycopg
+from psycopg import pq
+
+from ..backend.loop import event_loop
+from ..errors import AgentError, Code
+
+# Gets the first column of the first row, and why the statement failed, if it did.
+Then = Callable[[str | None, str | None], None]
+
+
+def first_line(error: psycopg.Error) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def unavailable(message: str) -> AgentError:
+    hint = "Each running connection needs a second one for history. Run `data-agent doctor` to find the cause."
+    return AgentError(Code.JOURNAL, message, hint)
+
+
+def settle(future: asyncio.Future[Any], found: str | None, failure: str | None) -> None:
+    if future.done():
+        return
+    if failure:
+        future.set_exception(unavailable(f"history could not be written or read: {failure}"))
+    else:
+        future.set_result(found)
+
+
+class Wire:
+    """Each statement is a transaction of its own. Any error closes the connection."""
+
+    def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
+        self.is_open = True
+        self.socket = connection.pgconn.socket
+        self.last_used = time.monotonic()
+        self._connection = connection
+        self._libpq = connection.pgconn
+        self._prepared: dict[str, bytes] = {}
+        # The first one has been handed to libpq.
+        self._queue: deque[tuple[Callable[[], None], Then | None]] = deque()
+        self._found: bytes | None = None
+        self._is_flushing = False
+        event_loop.add_reader(self.socket, self._attempt, self._receive)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._queue)
+
+    @property
+    def is_all_sent(self) -> bool:
+        """Whether the server will finish every statement without more work from us."""
+        return self.is_open and len(self._queue) <= 1 and not self._is_flushing
+
+    def value(self, sql: str, *arguments: object) -> asyncio.Future[str | None]:
+        """The first column of the first row. Cancelling the wait does not stop the statement."""
+        future: asyncio.Future[str | None] = event_loop.create_future()
+        self.submit(sql, arguments, partial(settle, future))
+        return future
+
+    def submit(self, sql: str, arguments: Sequence[object], then: Then) -> None:
+        if not self.is_open:
+            then(None, "the connection is closed")
+            return
+        was_busy = self.is_busy
+        if sql not in self._prepared:
+            self._prepared[sql] = b"s%d" % len(self._prepared)
+            self._queue.append((partial(self._libpq.send_prepare, self._prepared[sql], sql.encode()), None))
+        values = [each if each is None or isinstance(each, bytes) else str(each).encode() for each in arguments]
+        self._queue.append((partial(self._libpq.send_query_prepared, self._prepared[sql], values), then))
+        if not was_busy:
+            self._attempt(self._send)
+
+    def close(self, why: str = "the connection was closed") -> None:
+        if self.is_open:
+            self.is_open = False
+            event_loop.remove_reader(self.socket)
+            event_loop.remove_writer(self.socket)
+            self._libpq.finish()
+        while self._queue:
+            if then := self._queue.popleft()[1]:
+                then(None, why)
+
+    def _attempt(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except psycopg.Error as error:
+            self.close(first_line(error))
+
+    def _send(self) -> None:
+        self._queue[0][0]()
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._libpq.flush():
+            self._is_flushing = True
+            event_loop.add_writer(self.socket, self._attempt, self._flush)
+        elif self._is_flushing:
+            self._is_flushing = False
+            event_loop.remove_writer(self.socket)
+
+    def _receive(self) -> None:
+        self._libpq.consume_input()
+        while self._queue and not self._libpq.is_busy():
+            result = self._libpq.get_result()
+            if result is None:
+                found, self._found = self._found, None
+                _, then = self._queue.popleft()
+                self.last_used = time.monotonic()
+                if self._queue:
+                    self._attempt(self._send)
+                if then:
+                    then(None if found is None else found.decode(), None)
+            elif result.status == pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+            elif result.ntuples:
+                self._found = result.get_value(0, 0)
