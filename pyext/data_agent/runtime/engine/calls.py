@@ -40,7 +40,7 @@ async def settle(task: "TaskLoop", calls: list[Call], steps: dict[str | None, St
 
 def _refusal(task: "TaskLoop", call: Call, tool: Tool | None) -> AgentError | None:
     if not tool:
-        remedy = choose_from(call.name, [each.name for each in task.tools])
+        remedy = choose_from(call.name, [each.name for each in task.tools if each.is_offered])
         return AgentError(Code.NOT_FOUND, f'there is no tool "{call.name}" on offer', remedy)
     if call.problem:
         return AgentError(Code.INVALID, call.problem, "Call it again with one JSON object of arguments.")

@@ -152,7 +152,7 @@ class TaskLoop:
         self._system = self._system or prompting.system(
             self.assignment, self.tools, self.messages, self.run.cast.caller
         )
-        offers = [Offer(tool.name, tool.description, tool.schema) for tool in self.tools]
+        offers = [Offer(tool.name, tool.description, tool.schema) for tool in self.tools if tool.is_offered]
         window = client.model.context_window
         room = (window - min(window // 4, 16_000)) * transcript.BYTES_PER_TOKEN
         room -= len(self._system.encode()) + len(jsontext.encode(offers))

@@ -53,6 +53,11 @@ class Tool:
         self.schema = schema
         self.owner = 0
 
+    @property
+    def is_offered(self) -> bool:
+        """Whether a model is told of it."""
+        return True
+
     def prompt(self, question: str) -> str:
         """Its section of the system prompt. `question` holds what the person has asked so far."""
         return ""

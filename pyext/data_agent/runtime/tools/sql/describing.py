@@ -49,18 +49,30 @@ class Table(Struct, array_like=True):
     keys: list[Key]
 
 
+class Described:
+    def __init__(self, table: Table, detail: Detail) -> None:
+        self.table = table
+        self.whole = _whole(table, detail)
+
+    def within(self, room: int, question: str) -> str:
+        if size(self.whole) <= room:
+            return self.whole
+        brief = _whole(self.table, BRIEF)
+        return brief if size(brief) <= room else _narrowed(self.table, room, question)
+
+
 def oid_array(tables: Iterable[Listed]) -> str:
     return "{" + ",".join(str(table.oid) for table in tables) + "}"
 
 
-def read(tables: list[Listed], offered: Container[int], detail: Detail) -> list[Table]:
+def read(tables: list[Listed], offered: Container[int], detail: Detail) -> list[Described]:
     """Without the foreign keys that lead out of the offered relations."""
     # One more than is shown, to tell that there is more.
     arguments = oid_array(tables), str(detail.comment_characters + 1), str(detail.labels + 1)
     found = msgspec.json.decode(spi.value(spi.statement(__file__, "details"), *arguments), type=list[Table])
     for table in found:
         table.keys = [key for key in table.keys if key.kind != "f" or key.target_oid in offered]
-    return found
+    return [Described(table, detail) for table in found]
 
 
 def size(text: str) -> int:
@@ -78,17 +90,13 @@ def fitting(lines: Iterable[str], room: int) -> list[str]:
     return kept
 
 
-def whole(table: Table, detail: Detail) -> str:
+def _whole(table: Table, detail: Detail) -> str:
     columns = (_column(column, detail) for column in table.columns)
     return "\n".join([_heading(table, detail), *columns, *map(_key, table.keys)])
 
 
-def within(table: Table, detail: Detail, room: int, question: str) -> str:
+def _narrowed(table: Table, room: int, question: str) -> str:
     """A table too wide for the room keeps the columns of its keys, and those nearest to the question."""
-    if size(text := whole(table, detail)) <= room:
-        return text
-    if detail != BRIEF:
-        return within(table, BRIEF, room, question)
     lines = [_column(column, BRIEF) for column in table.columns]
     keys = fitting(map(_key, table.keys), room // 4)
     in_keys = {name for key in table.keys[: len(keys)] for name in key.columns}

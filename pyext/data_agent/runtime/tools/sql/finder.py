@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from ...backend import spi
 from . import catalog, ranking
+from .describing import oid_array
 from .ranking import Scores
 from .tables import Listed
 
@@ -122,7 +123,7 @@ def _likely_joins(tables: list[Listed], outlines: list[_Outline]) -> Iterator[tu
 _built: catalog.Recent[Finder] = catalog.Recent(4)
 
 
-def of(tables: list[Listed], oids: str) -> Finder:
-    text = spi.value(spi.statement(__file__, "outline"), oids).encode()
+def of(tables: list[Listed]) -> Finder:
+    text = spi.value(spi.statement(__file__, "outline"), oid_array(tables)).encode()
     digest = hashlib.blake2b(text + msgspec.json.encode(tables)).digest()
     return _built.get(digest, lambda: Finder(tables, msgspec.json.decode(text, type=list[_Outline])))

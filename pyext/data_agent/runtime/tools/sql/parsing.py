@@ -19,6 +19,7 @@ _REFUSED = {
     "CurrentOfExpr": "CURRENT OF",
 }
 _OPERATOR_FIELDS = {"A_Expr": "name", "SubLink": "operName", "SortBy": "useOp"}
+_BRANCHES = (dict, list)
 
 
 class Mention(Struct, frozen=True):
@@ -76,7 +77,7 @@ def _walk(root: Any, query: Query) -> None:
     while pending:
         node, in_scope = pending.pop()
         if isinstance(node, list):
-            pending += ((item, in_scope) for item in node if isinstance(item, dict | list))
+            pending += ((item, in_scope) for item in node if type(item) in _BRANCHES)
             continue
         if clause := node.get("withClause"):
             # Without RECURSIVE, a WITH query sees only those before it: its own name still means the table.
@@ -88,7 +89,7 @@ def _walk(root: Any, query: Query) -> None:
                 if each["ctename"] not in in_scope:
                     in_scope |= {each["ctename"]}
         for key, child in node.items():
-            if key != "withClause" and isinstance(child, dict | list):
+            if key != "withClause" and type(child) in _BRANCHES:
                 from_function = from_function or key == "RangeFunction"
                 _note(key, child, in_scope, query)
                 pending.append((child, in_scope))

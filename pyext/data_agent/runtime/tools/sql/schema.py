@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ...backend import spi
 from ...backend.caller import Caller
 from . import catalog, describing, tables
-from .describing import BRIEF, FULL, Detail, fitting, size
+from .describing import BRIEF, FULL, Described, Detail, fitting, size
 from .parsing import Name
 from .tables import Listed, Pattern
 
@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 # No column's line is shorter, and few are shorter than the usual one.
 _LEAST_COLUMN_BYTES, _USUAL_COLUMN_BYTES = 10, 16
 _MOST_NAMES = 300
+_MOST_KEPT_CHARACTERS = 200_000
+# However many tables there are, their comments are checked in this many ranges of oids.
+_RANGES = 100
 _COMMENTS = """
-SELECT count(*) || '/' || coalesce(sum(hashtid(ctid) # hashtext(xmin::text)), 0)
-FROM pg_description WHERE objoid = ANY ((SELECT $1::oid[])::oid[])
+SELECT count(*) || '/' || coalesce(sum(hashtid(noted.ctid) # hashtext(noted.xmin::text)), 0)
+FROM unnest((SELECT $1::oid[]), (SELECT $2::oid[])) AS range (first, last), LATERAL (
+  SELECT ctid, xmin FROM pg_description WHERE objoid BETWEEN first AND last OFFSET 0) AS noted
 """
 
 
@@ -27,8 +31,15 @@ class _Listing:
     def __init__(self, patterns: tuple[Pattern, ...]) -> None:
         self.tables = [table for table in tables.matching(patterns) if table.is_readable]
         self.offered = {table.oid for table in self.tables}
-        self.oids = describing.oid_array(self.tables)
         self.width = sum(table.width for table in self.tables)
+        by_oid, step = sorted(self.tables, key=lambda table: table.oid), len(self.tables) // _RANGES + 1
+        self._ranges = (
+            describing.oid_array(by_oid[::step]),
+            describing.oid_array([*by_oid[step - 1 : -1 : step], *by_oid[-1:]]),
+        )
+
+    def comments_version(self) -> str:
+        return str(spi.value(_COMMENTS, *self._ranges))
 
 
 class Schema:
@@ -36,6 +47,7 @@ class Schema:
         self._listing = listing
         self._room = room
         self._finder: weakref.ref[Finder] | None = None
+        self._kept: dict[tuple[int, Detail], Described] = {}
         self.tables = listing.tables
         # The same for every question, so that providers' caches hit. None when the tables do not fit.
         self.description = self._all(FULL)
@@ -46,15 +58,14 @@ class Schema:
     def _all(self, detail: Detail) -> str | None:
         if self._listing.width * _LEAST_COLUMN_BYTES > self._room:
             return None
-        found = describing.read(self.tables, self._listing.offered, detail)
-        text = "\n".join(describing.whole(table, detail) for table in found)
+        text = "\n".join(each.whole for each in describing.read(self.tables, self._listing.offered, detail))
         return text if size(text) <= self._room else None
 
     def best(self, question: str) -> list[Listed]:
         from . import finder
 
         if not (found := self._finder and self._finder()):
-            found = finder.of(self.tables, self._listing.oids)
+            found = finder.of(self.tables)
             self._finder = weakref.ref(found)  # That module decides how many stay in memory.
         return found.best(question)
 
@@ -71,9 +82,17 @@ class Schema:
                 break
             candidates.append(table)
             left -= min(share // 2, (table.width + 1) * _USUAL_COLUMN_BYTES)
-        found = describing.read(candidates, self._listing.offered, detail)
-        texts = {describing.within(table, detail, share, question): table.oid for table in found}
+        texts = {each.within(share, question): each.table.oid for each in self._read(candidates, detail)}
         return {texts[text]: text for text in fitting(texts, room)}
+
+    def _read(self, wanted: list[Listed], detail: Detail) -> list[Described]:
+        """Questions keep coming back to the same few tables."""
+        known = self._kept
+        if missing := [table for table in wanted if (table.oid, detail) not in known]:
+            found = {(each.table.oid, detail): each for each in describing.read(missing, self._listing.offered, detail)}
+            known |= found
+            self._kept = known if sum(len(each.whole) for each in known.values()) <= _MOST_KEPT_CHARACTERS else {}
+        return [each for table in wanted if (each := known.get((table.oid, detail)))]
 
     def excerpt(self, question: str, first: list[Listed]) -> list[str]:
         """The best tables with their columns, and then the names of the next."""
@@ -94,5 +113,5 @@ def names_of(candidates: list[Listed], described: Container[int], room: int) -> 
 
 def load(caller: Caller, patterns: tuple[Pattern, ...], room: int) -> Schema:
     listing = catalog.remembered(caller, ("listing", patterns), lambda: _Listing(patterns))
-    comments = spi.value(_COMMENTS, listing.oids)
-    return catalog.remembered(caller, ("schema", patterns, room, comments), lambda: Schema(listing, room))
+    key = "schema", patterns, room, listing.comments_version()
+    return catalog.remembered(caller, key, lambda: Schema(listing, room))

@@ -61,7 +61,7 @@ def build(declared: Declared, setting: Setting) -> list[Tool]:
     checked = msgspec.convert(declared.resource, Checked)
     checked.rules.fit(setting.context_window)
     tool = SqlTool(declared, checked, setting.caller)
-    return [tool, ValueLookup(declared, tool), *([] if tool.visible.is_complete else [TableLookup(declared, tool)])]
+    return [tool, ValueLookup(declared, tool), TableLookup(declared, tool)]
 
 
 class SqlTool(QueryTool):
@@ -71,10 +71,11 @@ class SqlTool(QueryTool):
 
     @cached_property
     def visible(self) -> schema.Schema:
-        """As of the start of the SQL call. Queries are checked against the catalog of their own moment."""
+        """As of its first use in the SQL call. Queries are checked against the catalog of their own moment."""
         return self.load()
 
     def load(self) -> schema.Schema:
+        catalog.refresh()
         has_guidance = self.verified_queries or self.rules.functions
         room = self.rules.prompt_bytes - _HEADING_BYTES - (self.guidance_bytes if has_guidance else 0)
         return schema.load(self.caller, self._patterns, room)
@@ -115,9 +116,12 @@ class TableLookup(Lookup):
         super().__init__(declared, self.SUFFIX, description, object_schema(["search"], search=search))
         self._tool = tool
 
+    @property
+    def is_offered(self) -> bool:
+        return not self._tool.visible.is_complete
+
     async def call(self, arguments: Json, invocation: Invocation) -> Json:
         search = text_argument(arguments, "search")
-        catalog.refresh()
         visible = self._tool.load()
         name: Name = (search,)
         with suppress(AgentError):
