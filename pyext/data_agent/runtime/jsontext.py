@@ -39,7 +39,7 @@ def dumps(value: object) -> str:
     return _encoder.encode(value).decode()
 
 
-def loads(trusted: str) -> Any:
+def loads(trusted: str | bytes) -> Any:
     """For what we wrote ourselves."""
     return _decoder.decode(trusted)
 

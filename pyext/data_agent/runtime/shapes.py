@@ -65,7 +65,7 @@ class Problems:
         return result
 
     def _convert(self, value: Any, kind: inspect.Type, path: str) -> Any:
-        if isinstance(kind, inspect.AnyType):
+        if isinstance(kind, inspect.AnyType) or (type(value) is str and isinstance(kind, inspect.StrType)):
             return value
         if isinstance(kind, inspect.UnionType):
             return None if value is None and kind.includes_none else self._convert(value, _best(value, kind), path)
@@ -92,20 +92,22 @@ class Problems:
 
     def _struct(self, value: dict[str, Any], kind: inspect.StructType, path: str) -> Any:
         prefix = f"{path}." if path else ""
-        fields = {field.encode_name: field for field in kind.fields}
         if kind.forbid_unknown_fields:
+            fields = {field.encode_name for field in kind.fields}
             for key in value:
                 if key not in fields:
                     self.add(prefix + key, f"unknown key; {self._replacements.get(key) or choose_from(key, fields)}")
         given, whole = {}, True
-        for key, field in fields.items():
-            converted = _WRONG if value.get(key) is None else self._convert(value[key], field.type, prefix + key)
-            if converted is not _WRONG:
+        for field in kind.fields:
+            key = field.encode_name
+            if (item := value.get(key)) is None:
+                if field.required:
+                    whole = False
+                    self.add(prefix + key, "is required")
+            elif (converted := self._convert(item, field.type, prefix + key)) is not _WRONG:
                 given[field.name] = converted
             elif field.required:
                 whole = False
-                if value.get(key) is None:
-                    self.add(prefix + key, "is required")
         return kind.cls(**given) if whole else _WRONG
 
 

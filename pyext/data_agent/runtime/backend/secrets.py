@@ -17,9 +17,14 @@ def folder() -> Path:
     return Path("data_agent", f"database-{oid}").absolute()
 
 
+@cache
+def _path(name: str) -> Path:
+    return folder() / name
+
+
 def read(name: str) -> Json | None:
     try:
-        secret: Json = jsontext.loads((folder() / name).read_text(encoding="utf-8"))
+        secret: Json = jsontext.loads(_path(name).read_bytes())
     except FileNotFoundError:
         return None
     return secret
@@ -32,4 +37,4 @@ def write(name: str, secret: Json) -> None:
         file.write(jsontext.encode(secret))
         file.flush()
         os.fsync(descriptor)
-    Path(staged).replace(folder() / name)
+    Path(staged).replace(_path(name))

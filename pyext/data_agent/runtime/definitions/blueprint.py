@@ -25,8 +25,13 @@ JOIN data_agent_internal.definitions AS d ON d.id = part_id
 LEFT JOIN data_agent_internal.definitions AS whole ON whole.id = whole_id
 """
 _DEFAULT_MODEL = f"""
-SELECT {store.COLUMNS} FROM data_agent_internal.definitions AS d
+SELECT {store.COLUMNS}, EXISTS (SELECT FROM data_agent_internal.daily_limits) AS has_limits
+FROM data_agent_internal.definitions AS d
 WHERE is_default OR (name = 'builtin' AND namespace = 'model') ORDER BY is_default DESC LIMIT 1
+"""
+_STANDING = """
+SELECT $2 = '' OR to_regnamespace(quote_ident($2)) IS NOT NULL AS has_schema,
+       EXISTS (SELECT FROM data_agent_internal.parts WHERE definition_id = $1::uuid) AS has_parts
 """
 
 
@@ -41,8 +46,9 @@ class Blueprint:
         self.root = root
         self.parts = {root.id: root} | parts
         self.edges = edges
-        self.default_model = Definition(**spi.query(_DEFAULT_MODEL)[0])
-        self.daily_limits = spending.limits_of(caller)
+        *default_model, has_limits = spi.query(_DEFAULT_MODEL)[0].values()
+        self.default_model = Definition(*default_model)
+        self.daily_limits = spending.limits_of(caller) if has_limits else []
 
     def model(self, model_id: str | None) -> Definition:
         return _enabled(self.parts[model_id] if model_id else self.default_model)
@@ -91,10 +97,11 @@ def with_parts(caller: Caller, ids: list[str]) -> dict[str, Definition]:
 @privileged
 def load(caller: Caller, kind: str, text: str) -> Blueprint:
     root = _enabled(store.require(caller, kind, text))
-    if root.schema_name and not spi.value("SELECT to_regnamespace(quote_ident($1))::oid", root.schema_name):
+    has_schema, has_parts = spi.query(_STANDING, root.id, root.schema_name)[0].values()
+    if not has_schema:
         message = f"the schema of {root} was dropped or renamed"
         raise AgentError(Code.WRONG_STATE, message, f"Create it again in another schema, and call drop_{root.kind}.")
-    edges = store.edges_below(root.id)
+    edges = store.edges_below(root.id) if has_parts else []
     return Blueprint(root, _usable_parts(caller, edges), edges, caller)
 
 

@@ -1,5 +1,6 @@
 """The request of data_agent_run, decoded and checked."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -13,6 +14,7 @@ from ..shapes import Problems, Strict
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 MOST_WARNINGS = 20
 OPTIONS = ("Allow Once", "Deny")
+_OBJECT = re.compile(r"\ufeff?\s*\{")
 _EXAMPLE = 'A request looks like {"messages": [{"role": "user", "content": [{"type": "text", "text": "..."}]}]}.'
 
 
@@ -140,17 +142,10 @@ class TeamParams(Strict):
     client_metadata: Any = None
 
 
-def _object(text: str, what: str) -> Json:
-    value = jsontext.parse(text, what)
-    if not isinstance(value, dict):
-        raise AgentError(Code.INVALID, f"{what} must be a JSON object", _EXAMPLE)
-    return value
-
-
 def decode(text: str, create_thread: bool = False) -> Request:
-    if not text[:1000].lstrip("\ufeff \t\r\n").startswith("{") and text[:1000].strip():
+    if not _OBJECT.match(text):
         raise AgentError(Code.INVALID, "the request must be a JSON object", f"{_EXAMPLE} For plain text, use ask().")
-    given = _object(text, "the request")
+    given = jsontext.parse(text, "the request")
     problems = Problems("the request", {"system": "put it in the agent's instructions.system"}, _EXAMPLE)
     body = problems.read(given, _Body)
     if body.background:
@@ -249,6 +244,6 @@ def of_text(text: str | None, approve: bool | None = None) -> Said:
 
 def team_params(text: str | None) -> TeamParams:
     problems = Problems("params")
-    params = problems.read(_object(text or "{}", "params"), TeamParams)
+    params = problems.read(jsontext.parse(text or "{}", "params"), TeamParams)
     problems.raise_any()
     return params

@@ -1,7 +1,7 @@
 SELECT json_agg(loaded ORDER BY loaded.created DESC) FROM (
   SELECT t.*, r.kind, data_agent_internal.true_state(r.run_id, r.state) AS state, r.turn AS run_turn, (
     -- Only the columns that a transcript or a response needs: a long thread loads many of these.
-    SELECT coalesce(json_agg(json_strip_nulls(to_json(s)) ORDER BY position), '[]') FROM (
+    SELECT coalesce(json_agg(s ORDER BY position), '[]') FROM (
       SELECT run_id, position, '' AS invoker, '' AS end_user, '' AS owner, kind, turn, end_turn, state,
              name, input, output, call_id, tool_type, waits_for, writes,
              CASE WHEN kind <> 'tool' THEN diagnostics END AS diagnostics
