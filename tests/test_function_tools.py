@@ -121,6 +121,22 @@ def test_every_shape_of_result(shop):
         db.run("stored")
 
 
+def test_a_tool_follows_its_functions_changes_in_an_open_connection(shop, model):
+    shop.owner.do("CREATE FUNCTION shop.twice(n int) RETURNS int IMMUTABLE RETURN 2 * n")
+    agent_with(shop.owner, "twice", name="shop.analyst")
+    model.otherwise = "ok"
+
+    def offered_after(change):
+        shop.alice.run("shop.analyst")
+        shop.owner.do(change)
+        shop.alice.run("shop.analyst")
+        return model.requests[-1]["tools"][0]["function"]
+
+    assert offered_after("COMMENT ON FUNCTION shop.twice IS 'Doubles.'")["description"] == "Doubles."
+    renamed = "DROP FUNCTION shop.twice; CREATE FUNCTION shop.twice(amount int) RETURNS int IMMUTABLE RETURN 2 * amount"
+    assert offered_after(renamed)["parameters"]["required"] == ["amount"]
+
+
 def test_each_call_stands_alone_as_the_caller_with_a_timeout(shop, model):
     shop.owner.do("""
         CREATE TABLE shop.log (entry text); GRANT ALL ON shop.log TO alice;

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .. import jsontext
 from ..errors import AgentError, Code
@@ -11,7 +11,7 @@ from ..journal.connection import Session
 from ..journal.rows import State, Step
 from ..journal.store import StoredTurn
 from ..models import builtin
-from ..models.messages import Message, Prompt, Reply, Result, result_text
+from ..models.messages import Message, Prompt, Reply, Result
 
 # Low for English and about right for JSON and other scripts, so that an estimate errs towards fitting.
 BYTES_PER_TOKEN = 3
@@ -54,9 +54,10 @@ def of_steps(steps: Iterable[Step], undone: Collection[tuple[str, int]] = ()) ->
         elif step.kind in REPLIES and step.state == State.SUCCEEDED:
             messages.append(reply_of(step))
         elif step.kind == "tool" and step.output:
-            messages.append(result := result_of(step))
+            result = result_of(step)
             if (step.run_id, step.position) in undone:
-                result.value = {"note": _UNDONE, "was": result.value}
+                result = structs.replace(result, value={"note": _UNDONE, "was": result.value})
+            messages.append(result)
     return messages
 
 
@@ -91,7 +92,7 @@ async def of_thread(session: Session, message_id: int, most_bytes: int) -> list[
 
 def _size(message: Message) -> int:
     if isinstance(message, Result):
-        return len(result_text(message).encode()) + 40
+        return len(message.text.encode()) + 40
     return len(jsontext.encode(message)) + 20
 
 
@@ -113,7 +114,7 @@ def _paired(messages: list[Message]) -> list[list[Message]]:
                 # Servers that sign their own calls refuse one that they did not make, so it goes as text.
                 turns[-1] += (
                     Prompt(f"{call.name} was called for you with {jsontext.dumps(call.arguments)}. "
-                           f"Its result: {result_text(answer)}", is_note=True)
+                           f"Its result: {answer.text}", is_note=True)
                     for call, answer in zip(message.calls, answers, strict=True)
                 )  # fmt: skip
             else:
@@ -139,7 +140,7 @@ def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool]:
     trimmed = first > 0 or excess > 0
     for place, message in enumerate(kept):
         if excess > 0 and isinstance(message, Result):
-            text = result_text(message)
+            text = message.text
             start = text[: max(0, len(text) - excess - 200) // 2]
             kept[place] = Result(message.call_id, message.name, message.ok, {"truncated": True, "start": start})
             excess -= _size(message) - _size(kept[place])

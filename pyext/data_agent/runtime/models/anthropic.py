@@ -4,7 +4,7 @@ import zlib
 
 from .. import jsontext
 from ..jsontext import Json
-from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, result_text, wire_ids, wire_name
+from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, wire_ids, wire_name
 
 PATH = "/messages"
 # The API requires max_tokens, and counts thinking against it. Recent models think unless told not to.
@@ -27,7 +27,7 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
         elif isinstance(message, Reply):
             role, blocks = "assistant", _assistant(message, message.source == source, ids)
         else:
-            block = {"type": "tool_result", "tool_use_id": ids[message.call_id], "content": result_text(message)}
+            block = {"type": "tool_result", "tool_use_id": ids[message.call_id], "content": message.text}
             role, blocks = "user", [block | {"is_error": not message.ok}]
         if messages and messages[-1]["role"] == role:
             messages[-1]["content"] += blocks

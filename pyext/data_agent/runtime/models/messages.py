@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -64,11 +64,16 @@ class Prompt(Struct):
     is_note: bool = False
 
 
-class Result(Struct):
+class Result(Struct, dict=True):
     call_id: str
     name: str
     ok: bool
     value: Any
+
+    @cached_property
+    def text(self) -> str:
+        """What a model reads of it: compact, capped, and told when it is not everything."""
+        return _as_text(self.value)
 
 
 Message = Prompt | Reply | Result
@@ -173,9 +178,7 @@ def count(value: object) -> int:
     return value if type(value) is int and 0 <= value < 10**8 else 0
 
 
-def result_text(result: Result) -> str:
-    """What a model reads of a tool's result: compact, capped, and told when it is not everything."""
-    value = result.value
+def _as_text(value: Any) -> str:
     table = value.get("result_set") if isinstance(value, dict) else None
     if isinstance(table, dict) and isinstance(table.get("data"), list):
         value = _brief_table(value, table)

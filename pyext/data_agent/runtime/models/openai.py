@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from .. import jsontext
 from ..jsontext import Json
-from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, result_text, wire_ids, wire_name
+from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, wire_ids, wire_name
 
 PATH = "/chat/completions"
 # DeepSeek, vLLM, Ollama, OpenRouter and Gemini each want their own of these back.
@@ -34,7 +34,7 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
         elif isinstance(message, Reply):
             _add_turn(messages, _assistant(message, message.source == source, ids))
         else:
-            messages.append({"role": "tool", "tool_call_id": ids[message.call_id], "content": result_text(message)})
+            messages.append({"role": "tool", "tool_call_id": ids[message.call_id], "content": message.text})
     body: Json = dict(options)
     if exchange.tools:
         body["tools"] = [

@@ -2,7 +2,7 @@
 
 from .. import jsontext
 from ..jsontext import Json
-from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, result_text, wire_ids, wire_name
+from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, wire_ids, wire_name
 from .openai import headers as headers
 
 PATH = "/responses"
@@ -20,7 +20,7 @@ def request(exchange: Exchange, source: str, options: Json) -> Json:
             items += _assistant(message, message.source == source, ids)
         else:
             call_id = ids[message.call_id]
-            items.append({"type": "function_call_output", "call_id": call_id, "output": result_text(message)})
+            items.append({"type": "function_call_output", "call_id": call_id, "output": message.text})
     body: Json = {"store": False, "include": ["reasoning.encrypted_content"]} | options
     # A model may have been defined for Chat Completions, where these have other names.
     for name in ("max_tokens", "max_completion_tokens"):

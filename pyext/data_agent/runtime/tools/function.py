@@ -18,7 +18,7 @@ from . import routines
 from .base import Invocation, Setting, Tool
 from .environment import Environment
 from .routines import Routine
-from .sql import results
+from .sql import catalog, results
 
 MOST_ROWS = 1000
 
@@ -94,7 +94,11 @@ def build(declared: Declared, setting: Setting) -> list[Tool]:
     if declared.resource is None:
         return [ClientTool(declared)]
     checked = msgspec.convert(declared.resource, _Checked)
-    for routine in routines.named([checked.schema], checked.name).values():
+    catalog.refresh()
+    known: dict[tuple[str, str], list[Routine]] = catalog.remembered(setting.caller, "routines", dict)
+    if (key := (checked.schema, checked.name)) not in known:
+        known[key] = routines.named([checked.schema], checked.name)
+    for routine in known[key]:
         if routine.types == checked.types:
             return [FunctionTool(declared, checked, routine, setting.caller)]
     signature = f"{names.display(checked.schema, checked.name)}({checked.types})"
@@ -120,7 +124,7 @@ class FunctionTool(Tool):
                 properties[parameter] |= described
                 required += [parameter] if name in given.required and parameter not in required else []
         schema = {"type": "object", "properties": properties, "required": required}
-        super().__init__(declared, "" if declared.description else routine.comment or f"Calls {routine}.", schema)
+        super().__init__(declared, "" if declared.description else routine.comment() or f"Calls {routine}.", schema)
         self.writes = checked.writes
         self.waits_for = "approval" if checked.needs_approval else None
         self._routine = routine

@@ -2,7 +2,7 @@
 SELECT json_build_object(
   'schema', n.nspname, 'name', p.proname, 'types', oidvectortypes(p.proargtypes), 'kind', p.prokind,
   'volatile', p.provolatile = 'v', 'returns_set', p.proretset, 'returns', format_type(p.prorettype, NULL),
-  'defaults', p.pronargdefaults, 'comment', coalesce(obj_description(p.oid, 'pg_proc'), ''),
+  'defaults', p.pronargdefaults, 'oid', p.oid::bigint,
   'parameters', ARRAY(
     SELECT json_build_object(
       'name', coalesce(a.name, ''), 'mode', coalesce(a.mode, 'i'), 'type', format_type(a.type, -1),
@@ -22,7 +22,7 @@ SELECT json_build_object(
                 FROM pg_type WHERE oid = type), depth + 1
         FROM layers WHERE type IS NOT NULL)
       SELECT type FROM layers WHERE type IS NOT NULL ORDER BY depth DESC LIMIT 1)
-    ORDER BY a.place))::text AS routine, p.oid
+    ORDER BY a.place))::text AS routine
 FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace
 WHERE p.proname = $2::name AND n.nspname::text = ANY ($1)
 ORDER BY array_position($1, n.nspname::text), p.oid

@@ -1,9 +1,8 @@
 """Functions and procedures as the catalog describes them."""
 
-import msgspec
 from msgspec import Struct
 
-from .. import names
+from .. import jsontext, names
 from ..backend import spi
 from ..backend.caller import Caller
 from ..errors import AgentError, Code
@@ -11,6 +10,7 @@ from ..jsontext import Json
 
 _JSON_TYPES = {"B": "boolean", "N": "number", "C": "object"}
 _INTEGERS = ("smallint", "integer", "bigint")
+_COMMENT = "SELECT description FROM pg_description WHERE objoid = $1::oid AND classoid = 'pg_proc'::regclass"
 
 
 class Parameter(Struct):
@@ -51,11 +51,16 @@ class Routine(Struct):
     returns_set: bool
     returns: str
     defaults: int
-    comment: str
+    oid: int
     parameters: list[Parameter]
 
     def __str__(self) -> str:
         return f"{names.display(self.schema, self.name)}({self.types})"
+
+    def comment(self) -> str | None:
+        """Read afresh, since a changed comment leaves the catalog's version as it was."""
+        comment: str | None = spi.value(_COMMENT, self.oid)
+        return comment
 
     def inputs(self) -> dict[str, Parameter]:
         """By the name that the model uses: an unnamed parameter is arg1, arg2 and so on."""
@@ -63,12 +68,11 @@ class Routine(Struct):
         return {parameter.name or f"arg{place}": parameter for place, parameter in enumerate(listed, 1)}
 
 
-def named(schemas: list[str], name: str) -> dict[int, Routine]:
-    """The overloads in the first of the schemas that has any, by oid."""
+def named(schemas: list[str], name: str) -> list[Routine]:
+    """The overloads in the first of the schemas that has any."""
     rows = spi.query(spi.statement(__file__, "routine"), schemas, name)
-    found = {row["oid"]: msgspec.json.decode(row["routine"], type=Routine) for row in rows}
-    first = next((routine.schema for routine in found.values()), None)
-    return {oid: routine for oid, routine in found.items() if routine.schema == first}
+    found = [jsontext.read(row["routine"], Routine) for row in rows]
+    return [routine for routine in found if routine.schema == found[0].schema]
 
 
 def resolve(identifier: str, caller: Caller, schemas: list[str]) -> list[Routine]:
@@ -82,11 +86,11 @@ def resolve(identifier: str, caller: Caller, schemas: list[str]) -> list[Routine
     schema, name = names.parse(name_text, caller.database)
     found = named([schema] if schema else schemas, name)
     if found and bracket:
-        signature = f"{names.quote(next(iter(found.values())).schema, name)}({types}"
+        signature = f"{names.quote(found[0].schema, name)}({types}"
         with caller.reading(seconds=10):
             oid = spi.value("SELECT pg_catalog.to_regprocedure($1)::pg_catalog.oid", signature)
-        found = {oid: found[oid]} if oid in found else {}
+        found = [routine for routine in found if routine.oid == oid]
     if not found:
         message = f"function or procedure {identifier} does not exist"
         raise AgentError(Code.NOT_FOUND, message, "Create it first, or write its name as schema.name.")
-    return list(found.values())
+    return found
