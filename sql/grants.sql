@@ -1,5 +1,6 @@
 -- Hands every object to its owner. What the installer has just created, and everything internal, first loses
 -- whatever ALTER DEFAULT PRIVILEGES gave it. Grants that administrators made on public objects stay.
+-- Every install rewrites our public objects, so one that this transaction has not written is a user's.
 DO $$
 DECLARE
   object record;
@@ -11,15 +12,17 @@ BEGIN
     UNION ALL
     SELECT 'TABLE', c.oid::regclass::text, relowner, relacl, nspname
     FROM pg_class AS c JOIN ours ON ours.oid = relnamespace WHERE relkind IN ('r', 'p', 'v')
+      AND (nspname = 'data_agent_internal' OR c.xmin = pg_current_xact_id()::xid)
     UNION ALL
     SELECT 'SEQUENCE', c.oid::regclass::text, relowner, relacl, nspname
-    FROM pg_class AS c JOIN ours ON ours.oid = relnamespace WHERE relkind = 'S'
+    FROM pg_class AS c JOIN ours ON ours.oid = relnamespace WHERE relkind = 'S' AND nspname = 'data_agent_internal'
     UNION ALL
     SELECT 'ROUTINE', p.oid::regprocedure::text, proowner, coalesce(proacl, acldefault('f', proowner)), nspname
     FROM pg_proc AS p JOIN ours ON ours.oid = pronamespace
+    WHERE nspname = 'data_agent_internal' OR p.xmin = pg_current_xact_id()::xid
     UNION ALL
     SELECT 'TYPE', t.oid::regtype::text, typowner, NULL, nspname
-    FROM pg_type AS t JOIN ours ON ours.oid = typnamespace WHERE typtype = 'e'
+    FROM pg_type AS t JOIN ours ON ours.oid = typnamespace WHERE typtype = 'e' AND nspname = 'data_agent_internal'
   LOOP
     IF object.owner = data_agent_internal.me() OR object.nspname = 'data_agent_internal' THEN
       FOR grantee IN SELECT DISTINCT e.grantee FROM aclexplode(object.acl) AS e WHERE e.grantee <> object.owner LOOP
@@ -42,7 +45,8 @@ BEGIN
     SELECT c.oid::regclass AS name, relname,
            string_agg(quote_ident(attname), ', ') FILTER (WHERE col_description(c.oid, attnum) NOT LIKE 'Payload:%') AS plain
     FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
-    WHERE relnamespace = 'data_agent'::regnamespace AND relkind = 'v' AND relname ~ '^(user|dba)_' GROUP BY 1, 2
+    WHERE relnamespace = 'data_agent'::regnamespace AND pg_get_userbyid(relowner) IN ('data_agent_user_views', 'data_agent_dba_views')
+    GROUP BY 1, 2
   LOOP
     IF object.relname LIKE 'user%' THEN
       EXECUTE format('GRANT SELECT ON %s TO PUBLIC', object.name);
@@ -51,14 +55,20 @@ BEGIN
       EXECUTE format('GRANT SELECT (%s) ON %s TO data_agent_auditor', object.plain, object.name);
     END IF;
   END LOOP;
+
+  -- The runtime itself refuses what is for administrators, with the remedy.
+  FOR object IN
+    SELECT oid::regprocedure AS name FROM pg_proc
+    WHERE pronamespace = 'data_agent'::regnamespace AND proowner = 'data_agent_owner'::regrole
+  LOOP
+    EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO data_agent_user', object.name);
+  END LOOP;
 END
 $$;
 
 GRANT USAGE ON SCHEMA data_agent TO PUBLIC;
 GRANT USAGE ON SCHEMA data_agent_internal TO data_agent_user, data_agent_journal;
 
--- The runtime itself refuses what is for administrators, with the remedy.
-GRANT EXECUTE ON ALL ROUTINES IN SCHEMA data_agent TO data_agent_user;
 GRANT EXECUTE ON ROUTINE
   data_agent_internal.python, data_agent_internal.call_for_rows, data_agent_internal.call,
   data_agent_internal.perform, data_agent_internal.gateway, data_agent_internal.python_that_commits,

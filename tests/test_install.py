@@ -237,6 +237,19 @@ def test_an_upgrade_keeps_everything_and_equals_a_fresh_install(shop, model, new
     assert "999_test.sql was edited" in next_release.install(shop).stderr
 
 
+def test_install_leaves_alone_what_users_put_in_its_schema(db):
+    db.postgres.do("""
+        CREATE TABLE data_agent.notes (id serial); GRANT SELECT ON data_agent.notes TO bob;
+        CREATE VIEW data_agent.user_report AS SELECT params FROM dba_ai_agent_team_history;
+        CREATE FUNCTION data_agent.peek() RETURNS int SECURITY DEFINER RETURN 1;
+        REVOKE ALL ON FUNCTION data_agent.peek FROM PUBLIC""")
+    before = schema_dump(db)
+    assert cli("install", "-d", db.url).returncode == 0
+    assert schema_dump(db) == before
+    with raises("42501"):
+        db.stranger.do("TABLE user_report")
+
+
 def test_a_failed_upgrade_leaves_the_installation_working(shop, model, next_release):
     next_release.append("sql/views/history.sql", "SELECT 1 / 0;")
     before = schema_dump(shop)
