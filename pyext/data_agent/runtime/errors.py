@@ -26,7 +26,7 @@ class Code(StrEnum):
 
 
 MEANINGS = {
-    Code.FALSE_KEY: "A semantic model's key is not unique, so a total would count rows twice.",
+    Code.FALSE_KEY: "A total would count rows twice: a semantic model's key is not unique, or a join repeats rows.",
     Code.INVALID: "A request, spec, name or argument is malformed. The message names the path of each mistake.",
     Code.FORBIDDEN: "The caller may not do this, or its identity settings are unset.",
     Code.NOT_FOUND: "The definition, thread or run does not exist, or is not granted to the caller.",

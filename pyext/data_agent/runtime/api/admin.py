@@ -32,7 +32,7 @@ def set_key(caller: Caller, name: str, padded: str) -> None:
         raise AgentError(Code.WRONG_STATE, "keys are not set from SQL", "Use `data-agent key set`.")
     key = bytes(left ^ right for left, right in zip(bytes.fromhex(padded), _pad.pop(), strict=False))
     definition = store.require(caller, "model", name)
-    creation.refuse_builtin(definition)
+    creation.refuse_builtin(definition, "calls no server, so it takes no key")
     if not caller.on_standby:
         store.record(caller, "set key", "model", definition.name)
     keys.write(definition.read(Model), key.decode(errors="replace"))

@@ -77,9 +77,9 @@ def _place(caller: Caller, kind: str, text: str) -> tuple[str, str]:
     return schema, name
 
 
-def refuse_builtin(definition: Definition) -> None:
+def refuse_builtin(definition: Definition, because: str = "cannot be replaced or dropped") -> None:
     if definition.digest == "builtin":
-        raise AgentError(Code.FORBIDDEN, 'model "builtin" cannot be replaced or dropped', "Choose another name.")
+        raise AgentError(Code.FORBIDDEN, f'model "builtin" {because}', "Choose another name.")
 
 
 @privileged

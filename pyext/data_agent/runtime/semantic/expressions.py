@@ -12,17 +12,13 @@ from .. import limits, names
 from ..backend import spi
 from ..errors import AgentError, Code
 from ..tools.sql import parsing
-from ..tools.sql.parsing import Name
+from ..tools.sql.parsing import Name, name_of
 
 _PART = rb'(?:"(?:[^"]|"")++"|[A-Za-z_\x80-\xff][\w$\x80-\xff]*+)'
 _DOTTED = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
 _SELECT = "SELECT "
 _IS_AGGREGATE = "SELECT true FROM pg_proc WHERE proname = $1::name AND prokind = 'a' LIMIT 1"
 _IGNORE_REPEATS = ("min", "max", "bool_and", "bool_or", "every")
-
-
-def name_of(parts: list[Any]) -> Name:
-    return tuple(part["String"]["sval"] for part in parts if "String" in part)
 
 
 def name_end(sql: bytes, start: int, name: Name) -> int:

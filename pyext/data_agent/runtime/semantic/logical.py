@@ -41,13 +41,13 @@ class Relations:
 
         return guard.check(query, self._caller, self._functions, locate)
 
-    def base(self, mention: Mention) -> Table:
+    def _base(self, mention: Mention) -> Table:
         if mention.name[-2:] not in self._bases:
             raise self._unknown(mention)
         return self._bases[mention.name[-2:]]
 
     def _as_base(self, query: Query, mention: Mention) -> guard.Edit | None:
-        table = self.base(mention)
+        table = self._base(mention)
         # A stand-in has the table's types, and needs no privilege. OFFSET 0 keeps the planner from using its NULLs.
         return _replacement(query, mention, f"SELECT (NULL::{table.rows}).* OFFSET 0") if self._stand_in else None
 

@@ -15,10 +15,9 @@ from pglast import parser
 from .. import names
 from ..backend import spi
 from ..errors import AgentError, Code
-from ..tools.sql import parsing
-from ..tools.sql.parsing import Query
+from ..tools.sql import guard, parsing
+from ..tools.sql.parsing import Query, name_of
 from . import joins
-from .expressions import name_of
 from .model import Model, Table
 
 _ADDING = ("sum", "avg", "count")
@@ -37,15 +36,12 @@ def watched(model: Model, sql: str) -> str:
     if len(query.relations) < 2 or not any(call.name[-1] in _ADDING for call in query.functions):
         return sql
     ends = _ends(query.text)
-    insertions: list[tuple[int, str]] = []
+    edits: list[guard.Edit] = []
     for start, alias, table in _at_risk(model, query):
         key = ", ".join(names.quote(alias, name) for name in model.key(table.name))
         mark = _MARK.format(list(model.tables).index(table.name))
-        insertions += (start, _WATCH.format(key=key, mark=mark)), (ends[start], " END ")
-    text = bytearray(query.text)
-    for place, inserted in sorted(insertions, reverse=True):
-        text[place:place] = inserted.encode()
-    return text.decode()
+        edits += (start, start, _WATCH.format(key=key, mark=mark)), (ends[start], ends[start], " END ")
+    return guard.edited(query, edits)
 
 
 @contextmanager

@@ -17,7 +17,6 @@ from ..jsontext import Json
 from ..models.messages import wire_name
 from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
 from ..tools.sql import catalog, narration
-from ..tools.sql.parsing import Mention
 from ..tools.sql.querying import Lookup, QueryTool, Resource, Rules
 from ..tools.sql.values import ValueLookup
 from . import access, keys, repeats, request, wording
@@ -85,6 +84,7 @@ class SemanticTool(QueryTool):
         self.description = "\n".join(filter(None, [declared.description.strip(), _DESCRIPTION]))
         self.schema = object_schema([], **request.PROPERTIES, sql=_SQL)
         self._definition = definition
+        catalog.refresh()
         self._reader: Reader | None = None  # Of the question that was last proposed for.
         self.verified_queries = self.model.verified_queries
         self.rules = structs.replace(rules, functions=rules.functions + self.model.functions)
@@ -113,10 +113,6 @@ class SemanticTool(QueryTool):
             lines.append(self.outline.about(question, self.outline_bytes))
             lines.append(f"This is an extract. {wire_name(self.name + '_tables')} finds the rest.")
         return "\n".join([*lines, *self.model.instructions, *self.guidance(question)])
-
-    def locate(self, mention: Mention) -> None:
-        """What is left once `guarded` has expanded the logical tables."""
-        self.relations.base(mention)
 
     def guarded(self, sql: str) -> str:
         return self.relations.expanded(sql)

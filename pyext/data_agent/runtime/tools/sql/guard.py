@@ -50,6 +50,10 @@ def check(query: Query, caller: Caller, functions: list[list[str]], locate: Call
             edits += ((call.start, call.start, "pg_catalog.") for call in query.functions if call.name == name)
         elif risky:
             raise _refusal(kind, name)
+    return edited(query, edits)
+
+
+def edited(query: Query, edits: list[Edit]) -> str:
     pieces, position = [], 0
     for start, end, text in sorted(edits):
         pieces += [query.text[position:start], text.encode()]

@@ -66,7 +66,7 @@ def parse(sql: str) -> Query:
     return query
 
 
-def _name(parts: list[Any]) -> Name:
+def name_of(parts: list[Any]) -> Name:
     return tuple(part["String"]["sval"] for part in parts if "String" in part)
 
 
@@ -106,16 +106,16 @@ def _note(key: str, node: Any, in_scope: frozenset[str], query: Query) -> None:
         if len(name) > 1 or name[0] not in in_scope:
             query.relations.append(Mention(name, node["location"], "alias" in node))
     elif key == "FuncCall":
-        query.functions.append(Mention(_name(node["funcname"]), node.get("location", -1)))
+        query.functions.append(Mention(name_of(node["funcname"]), node.get("location", -1)))
     elif key == "RangeTableSample":
-        if _name(node["method"]) not in (("system",), ("bernoulli",)):
+        if name_of(node["method"]) not in (("system",), ("bernoulli",)):
             raise AgentError(Code.FORBIDDEN, "this TABLESAMPLE method is not allowed", "Use SYSTEM or BERNOULLI.")
     elif key in _OPERATOR_FIELDS:
-        if operator := _name(node.get(_OPERATOR_FIELDS[key], [])):
+        if operator := name_of(node.get(_OPERATOR_FIELDS[key], [])):
             query.operators.add(operator)
     elif key in ("typeName", "TypeName"):
-        query.types.add(_name(node["names"]))
+        query.types.add(name_of(node["names"]))
     elif key == "ColumnRef":
-        query.row_attributes.update(_name(node["fields"][1:][-1:]))
+        query.row_attributes.update(name_of(node["fields"][1:][-1:]))
     elif key == "A_Indirection":
-        query.value_attributes.update(_name(node["indirection"]))
+        query.value_attributes.update(name_of(node["indirection"]))

@@ -16,7 +16,7 @@ from ...shapes import Strict
 from .. import routines
 from ..base import Invocation, Tool, object_schema, text_argument
 from ..environment import Environment
-from . import catalog, guard, narration, parsing, ranking, results
+from . import catalog, narration, ranking, results
 from .describing import fitting, size
 
 _indexes: catalog.Recent[ranking.Index] = catalog.Recent(8)
@@ -66,7 +66,7 @@ def normalised(question: str) -> str:
 
 
 class QueryTool(Tool, ABC):
-    """A subclass says what its relations are, in `locate` and in `prompt`."""
+    """A subclass says what its relations are, in `guarded` and in `prompt`."""
 
     is_guarded_query = True
 
@@ -79,11 +79,10 @@ class QueryTool(Tool, ABC):
         self.rules = rules
         self.verified_queries = verified_queries
         self.caller = caller
-        catalog.refresh()
 
     @abstractmethod
-    def locate(self, mention: parsing.Mention) -> guard.Edit | None:
-        """How to rewrite a relation's name, if at all. Raises for one that the tool lacks."""
+    def guarded(self, sql: str) -> str:
+        """The SQL to run in its place."""
 
     @property
     def guidance_bytes(self) -> int:
@@ -107,15 +106,12 @@ class QueryTool(Tool, ABC):
             return everything
         return fitting([*lines, *map(str, self.nearest_verified(question))], self.guidance_bytes)
 
-    def guarded(self, sql: str) -> str:
-        """The SQL to run in its place."""
-        return guard.check(parsing.parse(sql), self.caller, self.rules.functions, self.locate)
-
     def reading(self, invocation: Invocation) -> AbstractContextManager[None]:
         return self.caller.reading(min(self.rules.seconds, invocation.seconds))
 
     def rehearse(self, sql: str) -> None:
         """Checks SQL without running it. An author need not be able to read what the agent's users can."""
+        catalog.refresh()
         guarded = self.guarded(sql)
         try:
             with self.caller.reading(self.rules.seconds):

@@ -2,7 +2,7 @@
 
 import difflib
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 from msgspec import Struct
@@ -15,10 +15,9 @@ from ...errors import AgentError, choose_from
 from ...jsontext import Json
 from ...models.messages import wire_name
 from ..base import Invocation, Setting, Tool, object_schema, text_argument
-from . import catalog, parsing, schema, tables
+from . import catalog, guard, parsing, schema, tables
 from .describing import FULL
-from .guard import Edit
-from .parsing import Mention, Name
+from .parsing import Name
 from .querying import Lookup, QueryTool, Resource, Rules, Verified
 from .tables import Pattern
 from .values import ValueLookup
@@ -80,8 +79,9 @@ class SqlTool(QueryTool):
         room = self.rules.prompt_bytes - _HEADING_BYTES - (self.guidance_bytes if has_guidance else 0)
         return schema.load(self.caller, self._patterns, room)
 
-    def locate(self, mention: Mention) -> Edit | None:
-        return tables.locate(mention, self.caller, self._patterns, self._remedy)
+    def guarded(self, sql: str) -> str:
+        locate = partial(tables.locate, caller=self.caller, patterns=self._patterns, remedy=self._remedy)
+        return guard.check(parsing.parse(sql), self.caller, self.rules.functions, locate)
 
     def _remedy(self, name: str) -> str:
         known = self.visible.tables
