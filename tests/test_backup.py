@@ -1,8 +1,11 @@
-"""Dumps, restores, clones, and roles that are renamed or dropped."""
+"""Dumps, restores, clones, major upgrades, and roles that are renamed or dropped."""
 
 import subprocess
 
+import pytest
+
 from data_agent.installer.install import install
+from data_agent.sandbox.programs import NEWEST_POSTGRES, postgres
 from support import clusters
 from support.clusters import TOTAL
 from support.database import Database, answer, raises
@@ -104,3 +107,37 @@ def test_a_clone_refuses_to_run_until_install_and_then_keeps_its_own_history(pri
     assert (len(original.alice.states()), len(clone.alice.states())) == (1, 2)
     maintenance.close()
     clone.close()
+
+
+def test_pg_upgrade_keeps_history_and_install_makes_it_run_again(request, model):
+    major = request.config.getoption("--postgres")
+    if not major.isdigit() or int(major) == NEWEST_POSTGRES:
+        pytest.skip("it needs a newer PostgreSQL from the same packager")
+    old = request.getfixturevalue("private_shop")
+    old.postgres.create("agent", "asker", {"enable_human_tool": True})
+    old.postgres.grant("agent", "asker", "alice")
+    old.owner.create("search_service", "shop.sellers", {"table": "orders", "id_column": "id", "text_columns": "seller"})
+    model.will(call("ask_human", question="Why?"))
+    model.otherwise = answers_with(TOTAL)
+    waiting = old.alice.run("asker")
+    old.bob.run("shop.analyst")
+    readers = (("alice", "user"), ("bob", "user"), ("owner", "user"), ("admin", "dba"))
+    before = [everything(old, *reader) for reader in readers]
+    old.close()
+    old.cluster.stop()
+
+    with clusters.new_cluster(postgres(), create=False) as cluster:
+        cluster.create()
+        cluster.run("pg_checksums", "--disable", "--no-sync", cluster.data)  # Only 18 has them by default.
+        versions = ("-b", old.cluster.programs, "-d", old.cluster.data, "-D", cluster.data)
+        cluster.run("pg_upgrade", *versions, "-U", "postgres", "--no-sync", "-p", old.cluster.port, "-P", cluster.port)
+        cluster.start()
+        new = Database(cluster, "postgres")
+        with raises("55000", "data-agent install"):
+            new.alice.run("shop.analyst")
+        install(new.url)
+        assert [everything(new, *reader) for reader in readers] == before
+        assert answer(new.alice.resume(waiting, "because")) == "done"
+        new.owner.do("INSERT INTO shop.orders VALUES (4, 'bob', 1)")
+        assert sorted(new.owner.column("SELECT doc_id FROM search('shop.sellers', 'bob')")) == ["3", "4"]
+        new.close()

@@ -54,7 +54,7 @@ class Cluster:
         if check and done.returncode:
             logged = self.log.read_text(errors="replace")[-1500:] if self.log.exists() else ""
             remedy = "Set DATA_AGENT_HOME to a short path that the server's account can reach, and try again."
-            raise Problem(f"{program} failed: {done.stderr.strip()}\n{logged}".strip(), remedy)
+            raise Problem(f"{program} failed: {(done.stderr or done.stdout).strip()}\n{logged}".strip(), remedy)
         return done
 
     def make_folder(self) -> None:
