@@ -4,9 +4,16 @@ import json
 import threading
 import time
 
+import pytest
+
 from support.clusters import TOTAL
 from support.database import answer, eventually, in_background, message, raises, responses
 from support.model_server import Hold, Raw, answers_with, call, shout
+
+CANCEL = "SELECT cancel_run(team_exec_id) FROM dba_ai_agent_task_history WHERE input = 'held'"
+KILL_JOURNAL = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename LIKE 'data_agent%' AND datname = current_database()
+"""
 
 
 def many(session, agent, bodies, concurrency=16):
@@ -95,6 +102,18 @@ def test_cancel_run_ends_only_its_own_row(shop, model):
     assert hold.hung_up.wait(10)
     hold.released.set()
     assert [row["error"] and row["error"]["code"] for row in batch.result()] == ["DA004", None]
+
+
+@pytest.mark.parametrize(("stop", "code"), [(CANCEL, "DA004"), (KILL_JOURNAL, "DA003")], ids=["cancelled", "lost"])
+def test_a_waiting_run_is_stopped_while_the_others_keep_the_journal_busy(shop, model, stop, code):
+    hold = Hold()
+    model.otherwise = lambda request: hold if request["messages"][1]["content"] == "held" else "quick"
+    batch = in_background(many, shop.alice, "shop.analyst", ["held", *["q"] * 600], 32)
+    assert hold.reached.wait(10)
+    shop.postgres.do(stop)
+    stopped = hold.hung_up.wait(30)
+    hold.released.set()
+    assert (stopped, batch.result()[0]["error"]["code"]) == (True, code)
 
 
 def test_a_models_concurrency_limit_holds(shop, model):

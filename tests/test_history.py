@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import time
 from decimal import Decimal
 from itertools import pairwise
 
 import psycopg
 import pytest
+import trustme
 
 from support.clusters import TOTAL
 from support.database import answer, eventually, in_background, raises
@@ -195,6 +197,46 @@ def test_a_killed_journal_reconnects_between_runs_and_stops_a_live_one(shop, mod
         running.result(30)
     assert answer(shop.alice.run("shop.analyst")) == "fourth"
     assert (shop.alice.states(), shop.alice.states("tool")) == (["SUCCEEDED", "SUCCEEDED", "FAILED", "SUCCEEDED"], [])
+
+
+def test_a_journal_that_vanishes_in_the_middle_of_a_large_write_fails_the_run(private_shop, model):
+    db = private_shop
+    model.will("warm")
+    db.alice.run("shop.analyst")
+    journal = db.postgres.value("SELECT pid FROM pg_stat_activity WHERE usename LIKE 'data_agent%'")
+    postmaster = int((db.cluster.data / "postmaster.pid").read_text().split()[0])
+    db.alice.do("SET statement_timeout = '20s'")
+    os.kill(postmaster, signal.SIGSTOP)  # Or it would end the caller too.
+    try:
+        os.kill(journal, signal.SIGSTOP)
+        running = in_background(db.alice.run, "shop.analyst", "long " * 400_000)
+        time.sleep(0.5)  # For the socket to fill. The outcome is the same if it has not.
+        os.kill(journal, signal.SIGKILL)
+        with raises("DA003"):
+            running.result()
+    finally:
+        os.kill(postmaster, signal.SIGCONT)
+    assert "Traceback" not in db.cluster.log.read_text()
+
+
+def test_megabytes_are_written_and_read_back_over_tls(private_shop, model):
+    db, pem = private_shop, private_shop.cluster.data / "server.pem"
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    pem.chmod(0o600)
+    os.chown(pem, db.cluster.data.stat().st_uid, -1)
+    rules = "hostssl all all 127.0.0.1/32 scram-sha-256\nlocal all postgres,alice trust\n"
+    (db.cluster.data / "pg_hba.conf").write_text(rules)
+    db.cluster.configure(listen_addresses="127.0.0.1", ssl="on", ssl_cert_file=pem, ssl_key_file=pem)
+    db.close()
+    db.cluster.stop()
+    db.cluster.start()
+    db.alice.do("SET statement_timeout = '60s'")
+    for size in (*range(7000, 50_000, 1700), 5_000_000):  # Around the ends of TLS records and of libpq's buffer.
+        model.will("x" * size)
+        thread = db.alice.run("shop.analyst", thread=True)["metadata"]["thread_id"]
+        said = db.alice.value("SELECT thread_messages(%s)::jsonb #>> '{messages,0,content,0,text}'", thread)
+        assert len(said) == size
+    assert db.postgres.value("SELECT count(*) FROM pg_stat_ssl WHERE ssl")
 
 
 def test_no_model_is_called_when_history_cannot_be_written(private_shop, model):

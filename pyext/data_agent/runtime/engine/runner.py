@@ -34,7 +34,7 @@ def _request_stop(run_id: str) -> None:
 
 
 spi.after_slow_statement.append(_hold_up_others)
-writer.on_stop.append(_request_stop)
+connection.on_stop.append(_request_stop)
 
 
 async def respond(cast: Cast, request: Request) -> Json:

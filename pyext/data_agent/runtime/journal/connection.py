@@ -4,7 +4,7 @@ import asyncio
 import os
 import select
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 import psycopg
@@ -30,6 +30,15 @@ _OPTIONS = (
     f"-c idle_session_timeout={IDLE_SECONDS}s"
 )
 
+# Called with the id of a live run that must stop: cancel_run asked for it, or the journal was lost.
+on_stop: list[Callable[[str], None]] = []
+
+
+def stop(run_ids: Iterable[str]) -> None:
+    for run_id in run_ids:
+        for callback in on_stop:
+            loop.event_loop.call_soon(callback, run_id)  # A tick comes while the loop stands still.
+
 
 class Session(Wire):
     """One login. Its random name is stored on each live run, and the views look for it to prove the run alive."""
@@ -41,6 +50,12 @@ class Session(Wire):
         self.live_runs: set[str] = set()
         # What this session has already made sure is stored.
         self.known: set[object] = set()
+        self.is_polling = False
+
+    def close(self, why: str = "the connection was closed") -> None:
+        if self.is_open:
+            stop(self.live_runs)  # They read as FAILED from now on.
+        super().close(why)
 
     def was_dropped(self) -> bool:
         """Or is about to be. An idle connection has something to read only when the server has said goodbye."""

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,8 +18,8 @@ from ..errors import AgentError, Code
 Then = Callable[[str | None, str | None], None]
 
 
-def first_line(error: psycopg.Error) -> str:
-    return str(error).strip().partition("\n")[0]
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def unavailable(message: str) -> AgentError:
@@ -66,7 +67,8 @@ class Wire:
         self.submit(sql, arguments, partial(settle, future))
         return future
 
-    def submit(self, sql: str, arguments: Sequence[object], then: Then) -> None:
+    def submit(self, sql: str, arguments: Iterable[object], then: Then) -> None:
+        """`then` is called exactly once, whatever fails. The arguments are read when the statement's turn comes."""
         if not self.is_open:
             then(None, "the connection is closed")
             return
@@ -74,16 +76,16 @@ class Wire:
         if sql not in self._prepared:
             self._prepared[sql] = b"s%d" % len(self._prepared)
             self._queue.append((partial(self._libpq.send_prepare, self._prepared[sql], sql.encode()), None))
-        values = [each if each is None or isinstance(each, bytes) else str(each).encode() for each in arguments]
-        self._queue.append((partial(self._libpq.send_query_prepared, self._prepared[sql], values), then))
+        self._queue.append((partial(self._execute, self._prepared[sql], arguments), then))
         if not was_busy:
             self._attempt(self._send)
 
     def close(self, why: str = "the connection was closed") -> None:
         if self.is_open:
             self.is_open = False
-            event_loop.remove_reader(self.socket)
-            event_loop.remove_writer(self.socket)
+            for unwatch in (event_loop.remove_reader, event_loop.remove_writer):
+                with suppress(OSError):  # libpq closes a socket that it finds dead.
+                    unwatch(self.socket)
             self._libpq.finish()
         while self._queue:
             if then := self._queue.popleft()[1]:
@@ -92,8 +94,12 @@ class Wire:
     def _attempt(self, action: Callable[[], None]) -> None:
         try:
             action()
-        except psycopg.Error as error:
+        except Exception as error:  # Even a lack of memory: the loop would only log it, and nobody would wake.
             self.close(first_line(error))
+
+    def _execute(self, name: bytes, arguments: Iterable[object]) -> None:
+        values = [each if each is None or isinstance(each, bytes) else str(each).encode() for each in arguments]
+        self._libpq.send_query_prepared(name, values)
 
     def _send(self) -> None:
         self._queue[0][0]()

@@ -1,7 +1,7 @@
 """Commits changed rows. While one write is under way, the rows of every other run gather for the next."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from .. import jsontext
@@ -20,9 +20,6 @@ _CANCELLED = """
 SELECT string_agg(run_id, ',') FROM data_agent_internal.runs
 WHERE run_id = ANY (string_to_array($1, ',')) AND cancel_requested
 """
-
-# Called with the id of a live run that must stop: cancel_run asked for it, or the journal was lost.
-on_stop: list[Callable[[str], None]] = []
 
 
 class _Group:
@@ -64,13 +61,17 @@ def _send_next() -> None:
         return
     group = _groups[0]
     group.is_sent = True
+    group.session.submit(_WRITE, _arguments(group), partial(_written, group))
+
+
+def _arguments(group: _Group) -> Iterator[object]:
     tables: dict[type, list[Row]] = {}
     for row in group.rows.values():
         tables.setdefault(type(row), []).append(row)
-    rows = [jsontext.encode(tables[table]) if table in tables else None for table in _TABLES]
+    yield from (jsontext.encode(tables[table]) if table in tables else None for table in _TABLES)
     live = group.session.live_runs
     idle = len(live) <= len(group.ended) and live.issubset(group.ended)
-    group.session.submit(_WRITE, [*rows, f"{connection.IDLE_SECONDS if idle else 0}s"], partial(_written, group))
+    yield f"{connection.IDLE_SECONDS if idle else 0}s"
 
 
 def _written(group: _Group, cancelled: str | None, failure: str | None) -> None:
@@ -84,17 +85,25 @@ def _written(group: _Group, cancelled: str | None, failure: str | None) -> None:
 
 
 def _poll() -> None:
-    """Notices cancel_run, or a lost journal, while the runs wait on their models."""
+    """Notices cancel_run while a run waits on its model. It queues, since other runs' writes may leave no gap."""
     session = connection.current
-    if session and session.live_runs and not session.is_busy:
-        live = ",".join(session.live_runs)
-        session.submit(_CANCELLED, [live], lambda cancelled, failure: _stop(live if failure else cancelled))
+    if not session or session.is_polling:
+        return
+    # A run that is being written hears of it from that write.
+    writing = (row.run_id for group in _groups for row in group.rows.values() if isinstance(row, RunRow))
+    if quiet := session.live_runs.difference(writing):
+        session.is_polling = True
+        session.submit(_CANCELLED, [",".join(quiet)], partial(_polled, session))
 
 
-def _stop(run_ids: str | None) -> None:
-    for run_id in run_ids.split(",") if run_ids else ():
-        for callback in on_stop:
-            loop.event_loop.call_soon(callback, run_id)  # A tick comes while the loop stands still.
+def _polled(session: Session, cancelled: str | None, _failure: str | None) -> None:
+    session.is_polling = False
+    _stop(cancelled)
+
+
+def _stop(cancelled: str | None) -> None:
+    if cancelled:
+        connection.stop(cancelled.split(","))
 
 
 loop.on_tick.append(_poll)
