@@ -121,6 +121,30 @@ def test_every_shape_of_result(shop):
         db.run("stored")
 
 
+def test_each_item_of_a_json_array_stays_whole(shop):
+    shop.postgres.do("CREATE FUNCTION each_of(docs jsonb[]) RETURNS jsonb RETURN to_jsonb(ARRAY(SELECT unnest(docs)))")
+    agent_with(shop.postgres, "each_of")
+    for docs in ([[1, 2], [3, 4]], [[1], 2, {"a": []}, None, "NULL", 'é"\\\n{,}'], [[]], []):
+        assert shop.postgres.tool("worker", "each_of", docs=docs)["result"] == docs
+
+
+def test_an_unnamed_parameter_does_not_take_anothers_name(shop):
+    shop.postgres.do("CREATE FUNCTION minus(arg2 int, int) RETURNS int RETURN $1 - $2")
+    agent_with(shop.postgres, "minus")
+    assert shop.postgres.tool("worker", "minus", arg2=5, arg2_=3)["result"] == 2
+
+
+def test_a_writing_tools_floats_keep_every_digit(shop):
+    db = shop.postgres
+    db.do("""
+        CREATE FUNCTION inexact() RETURNS float8 RETURN 0.1::float8 + 0.2;
+        CREATE PROCEDURE inexactly(OUT x float8) LANGUAGE sql AS 'SELECT inexact()'""")
+    agent_with(db, "inexact", "inexactly", writes=True)
+    db.do("BEGIN; SET LOCAL extra_float_digits = -3")
+    assert [db.tool("worker", name)["result"] for name in ("inexact", "inexactly")] == [0.1 + 0.2, {"x": 0.1 + 0.2}]
+    assert db.value("SHOW extra_float_digits") == "-3"
+
+
 def test_a_tool_follows_its_functions_changes_in_an_open_connection(shop, model):
     shop.owner.do("CREATE FUNCTION shop.twice(n int) RETURNS int IMMUTABLE RETURN 2 * n")
     agent_with(shop.owner, "twice", name="shop.analyst")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.database import following, items, raises, results
+from support.database import following, items, message, raises, results
 from support.model_server import call, query
 
 KB = 1024
@@ -130,6 +130,24 @@ def test_the_prompt_follows_changes_by_other_sessions(shop, prompt, others, in_t
         prompt(shop.alice, "How many llamas?", "analyst")
         shop.postgres.do(change)
         assert (text in prompt(shop.alice, "How many llamas?", "analyst")) == is_shown, change
+
+
+def test_a_change_that_a_tool_made_is_forgotten_once_it_is_rolled_back(shop, model, prompt):
+    filler(shop, 150)
+    shop.postgres.do("""
+        CREATE TABLE shop.llamas (id int);
+        CREATE FUNCTION shear() RETURNS void LANGUAGE sql AS 'ALTER TABLE shop.llamas ADD fleece int'""")
+    shop.postgres.create("agent", "farmer", {
+        "tools": [{"tool_spec": {"type": "sql", "name": "sales"}}, {"tool_spec": {"type": "generic", "name": "shear"}}],
+        "tool_resources": {"sales": {"tables": ["shop.*"]}, "shear": {"identifier": "shear", "approval": "none"}},
+    })  # fmt: skip
+    farmer = shop.connect()
+    model.will(call("shear"))
+    with farmer.connection.transaction(force_rollback=True):
+        bodies = [json.dumps(message(question)) for question in ("orders", "llamas")]
+        farmer.do("SELECT data_agent_run_many('farmer', %s::jsonb[], 1)", bodies)
+    assert "fleece" in model.system
+    assert "fleece" not in prompt(farmer, "llamas", "farmer")
 
 
 def test_two_thousand_tables_give_a_bounded_prompt_and_a_way_to_find_others(shop, model, prompt):

@@ -25,6 +25,11 @@ SELECT set_config('standard_conforming_strings', 'on', true),
        set_config('search_path', $1, true)
 """
 _SET_PATH = "SELECT pg_catalog.set_config('search_path', $1, true)"
+# Below 1, a float loses digits when it is printed.
+_SWAP_PATH_AND_DIGITS = """
+SELECT pg_catalog.current_setting('extra_float_digits') AS digits,
+       pg_catalog.set_config('search_path', $1, true) AS path, pg_catalog.set_config('extra_float_digits', $2, true)
+"""
 
 
 class Caller(Struct):
@@ -60,10 +65,10 @@ class Caller(Struct):
     def writing(self, seconds: float) -> Iterator[None]:
         """Like `reading`, but its changes stay unless it fails."""
         with spi.subtransaction(keep=True):
-            spi.query(_SET_PATH, self.search_path)
+            digits = spi.value(_SWAP_PATH_AND_DIGITS, self.search_path, "1")
             with spi.time_limit(seconds):
                 yield
-            spi.query(_SET_PATH, "pg_catalog, pg_temp")
+            spi.query(_SWAP_PATH_AND_DIGITS, "pg_catalog, pg_temp", digits)
 
     def commit(self) -> None:
         """For a procedure. The next transaction must be the same caller's, though SET LOCAL has ended."""

@@ -148,7 +148,7 @@ class FunctionTool(Tool):
         columns = ", ".join(f"{names.quote(name)} {inputs[name].type}" for name in arguments)
         texts = ", ".join(f"{names.quote(name)}::pg_catalog.text" for name in arguments)
         source = f"FROM pg_catalog.jsonb_to_record($1::pg_catalog.jsonb) AS given ({columns})"
-        text = jsontext.dumps(arguments)
+        text = jsontext.dumps({name: inputs[name].convertible(value) for name, value in arguments.items()})
         with self._caller.reading(self._seconds):
             if any(inputs[name].fields for name in arguments):  # The conversion drops the keys that a record lacks.
                 kept = spi.execute(f"SELECT pg_catalog.to_json(given.*)::pg_catalog.text AS kept {source}", text)
@@ -181,6 +181,8 @@ class FunctionTool(Tool):
             result = call(self._expression(given), list(given.values()))
             if self.writes and invocation.run_id:
                 receipts.issue(invocation.run_id, invocation.position)
+        if self.writes:  # It may have changed the catalog, and what is read from now on may yet be rolled back.
+            catalog.refresh()
         return result
 
     def _call_function(self, expression: str, values: list[str | None]) -> Json:

@@ -10,6 +10,7 @@ from ..jsontext import Json
 
 _JSON_TYPES = {"B": "boolean", "N": "number", "C": "object"}
 _INTEGERS = ("smallint", "integer", "bigint")
+_JSON = ("json", "jsonb")
 _COMMENT = "SELECT description FROM pg_description WHERE objoid = $1::oid AND classoid = 'pg_proc'::regclass"
 
 
@@ -29,9 +30,15 @@ class Parameter(Struct):
     def is_input(self) -> bool:
         return self.mode in "ibv"
 
+    def convertible(self, given: object) -> object:
+        """For jsonb_to_record, which would take the lists inside an array of JSON for further dimensions."""
+        if not (self.is_array and self.base in _JSON and isinstance(given, list)):
+            return given
+        return "{" + ",".join("NULL" if item is None else jsontext.dumps(jsontext.dumps(item)) for item in given) + "}"
+
     def schema(self) -> Json:
         item: Json = {"type": "integer" if self.base in _INTEGERS else _JSON_TYPES.get(self.category, "string")}
-        if self.base in ("json", "jsonb"):
+        if self.base in _JSON:
             item = {"description": "Any JSON value."}
         elif self.labels:
             item["enum"] = self.labels
@@ -63,9 +70,14 @@ class Routine(Struct):
         return comment
 
     def inputs(self) -> dict[str, Parameter]:
-        """By the name that the model uses: an unnamed parameter is arg1, arg2 and so on."""
+        """By the name that the model uses: an unnamed parameter is arg1, arg2 and so on, with _ if that is taken."""
         listed = [parameter for parameter in self.parameters if parameter.is_input]
-        return {parameter.name or f"arg{place}": parameter for place, parameter in enumerate(listed, 1)}
+        taken = {parameter.name for parameter in listed}
+
+        def free(name: str) -> str:
+            return free(f"{name}_") if name in taken else name
+
+        return {parameter.name or free(f"arg{place}"): parameter for place, parameter in enumerate(listed, 1)}
 
 
 def named(schemas: list[str], name: str) -> list[Routine]:
