@@ -150,6 +150,29 @@ def test_a_change_that_a_tool_made_is_forgotten_once_it_is_rolled_back(shop, mod
     assert "fleece" not in prompt(farmer, "llamas", "farmer")
 
 
+def test_what_was_read_under_a_role_that_a_tool_set_is_not_shown_to_the_caller_later(shop, model, prompt):
+    shop.postgres.do("""
+        CREATE TABLE shop.vault (combination text);
+        CREATE FUNCTION rise() RETURNS void LANGUAGE sql AS 'SET LOCAL ROLE NONE'""")
+    shop.postgres.create("tool", "rise", {"function": "rise", "approval": "none"})
+    shop.postgres.create("agent", "riser", {"tools": ["rise"]})
+    define(shop, "looker", tables=["shop.*"])
+    shop.postgres.create("task", "step", {"instruction": "{query}"})
+    shop.postgres.create("team", "both", {"agents": [{"name": name, "task": "step"} for name in ("riser", "looker")]})
+    shop.postgres.grant("team", "both", "alice")
+    pooled = shop.connect()
+    pooled.do("SET ROLE alice")
+    model.will(call("rise"))
+    assert "vault" in prompt(pooled, agent="both")
+    assert "vault" not in prompt(pooled, agent="both")
+
+
+def test_the_prompt_follows_quote_all_identifiers(shop, prompt):
+    for setting, name in (("on", '"shop"."orders"'), ("off", "shop.orders")):
+        shop.alice.do(f"SET quote_all_identifiers = {setting}")
+        assert described(prompt(shop.alice)) == [name]
+
+
 def test_two_thousand_tables_give_a_bounded_prompt_and_a_way_to_find_others(shop, model, prompt):
     filler(shop, 2000)
     shop.postgres.do("""

@@ -17,7 +17,8 @@ SELECT current_setting('transaction_isolation') = 'read committed' AND (
   pg_current_xact_id_if_assigned() IS NULL OR current_setting('track_counts')::boolean AND NOT EXISTS (
     -- It has written, but to no catalog.
     SELECT FROM pg_class WHERE oid < 16384 AND relkind = 'r' AND 0 < pg_stat_get_xact_tuples_inserted(oid)
-      + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid)))
+      + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid))) AS settled,
+  current_setting('quote_all_identifiers') || ' ' || current_user AS reader
 WHERE NOT EXISTS (SELECT FROM pg_transform WHERE false)
 """
 
@@ -37,14 +38,16 @@ class Recent(Generic[Value]):
 
 
 _version: object = None
+# What else decides how the catalog reads. The role is the caller's, unless a tool has set another.
+_reader = ""
 _entries: Recent[Any] = Recent(MOST_ENTRIES)
 
 
 def refresh() -> None:
-    """Call it before a tool is built, and before each query."""
-    global _version
+    """Call it before a tool is built, before each query, and after a tool has written."""
+    global _version, _reader
     with spi.subtransaction(keep=False):  # The rollback frees the lock to be taken again next time.
-        settled = spi.value(_SETTLED)
+        settled, _reader = spi.query(_SETTLED)[0].values()
     version = server.catalog_changes() if settled else object()
     if version != _version:
         _version = version
@@ -53,5 +56,5 @@ def refresh() -> None:
 
 def remembered(caller: Caller, key: Hashable, load: Callable[[], Value]) -> Value:
     """Not for comments: a change to one goes unnoticed."""
-    value: Value = _entries.get((caller.role, *caller.schemas, key), load)
+    value: Value = _entries.get((caller.role, _reader, *caller.schemas, key), load)
     return value
