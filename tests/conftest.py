@@ -1,3 +1,4 @@
+import time
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -8,6 +9,7 @@ from pytest_postgresql.janitor import DatabaseJanitor
 
 from data_agent.installer.install import install
 from data_agent.sandbox import programs as conda
+from data_agent.sandbox.account import server_account
 from support import clusters, database
 from support.database import Database
 from support.model_server import ModelServer
@@ -17,11 +19,18 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 _numbers = count()
+# Autovacuum would take locks, transaction ids and oids, and change plans, at moments that no test chooses.
+SETTINGS = {"fsync": "off", "autovacuum": "off"}
+DAY = 24 * 60 * 60
 
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", default="18", help="a major version from conda-forge, or a bin folder")
     parser.addoption("--data", type=Path, help="the folder of public data, for conformance tests")
+
+
+def pytest_sessionstart():
+    server_account()  # Before the workers start, so that they do not both create it.
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +46,7 @@ def data(request):
 
 @pytest.fixture(scope="session")
 def cluster(programs):
-    with clusters.new_cluster(programs, fsync="off") as started:
+    with clusters.new_cluster(programs, **SETTINGS) as started:
         clusters.add_roles(started)
         yield started
         assert "terminated by signal" not in started.log.read_text(errors="replace"), "a backend crashed"
@@ -85,7 +94,7 @@ def shop(db, model):
 
 @pytest.fixture
 def private_shop(programs, model):
-    with clusters.private_shop(programs, model, fsync="off") as db:
+    with clusters.private_shop(programs, model, **SETTINGS) as db:
         yield db
 
 
@@ -96,6 +105,15 @@ def response_schema(request):
 
         return message_validator(request.getfixturevalue("data"))
     return None
+
+
+@pytest.fixture(autouse=True)
+def clear_of_midnight():
+    """Prompts hold the server's date, and daily limits start again at midnight UTC."""
+    now = time.time()
+    left = min(-(now + offset) % DAY for offset in (0, time.localtime().tm_gmtoff))
+    if left < 90:
+        time.sleep(left + 1)
 
 
 @pytest.fixture(autouse=True)

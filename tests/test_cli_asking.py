@@ -7,17 +7,14 @@ import re
 import select
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from support.clusters import ANALYST, TOTAL
-from support.database import cli, eventually, in_background
+from support.database import PROGRAM, cli, in_background
 from support.model_server import Hold, Raw, Say, call, query
 
-PROGRAM = Path(sys.executable).with_name("data-agent")
 HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[bold]x[/bold]"
 SHOWN = r"\x1b]0;title\x07\x9b2J\u202e[bold]x[/bold]"
 
@@ -216,7 +213,7 @@ def test_follow_prints_each_change_of_your_own_runs(shop, model):
         assert "bob" not in screen.shows("RUNNING")
         hold.released.set()
         assert "alice" in screen.shows("SUCCEEDED")
-        eventually(running.done)
+        running.result()
 
 
 @pytest.mark.parametrize(

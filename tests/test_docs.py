@@ -36,9 +36,17 @@ def test_sql_examples_run_and_print_what_is_shown(db, model, page):
             assert [line for line in lines if line not in shown] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text())]
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / (path or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, link)
     assert {page.name for page in ROOT.glob("docs/*.md")} <= {
         Path(link).name for page, link in links if page.name == "README.md"
     }

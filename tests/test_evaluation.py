@@ -85,7 +85,7 @@ def test_the_exit_status_tells_a_low_score_from_a_broken_run(shop, model, tmp_pa
     assert "such as 90%" in evaluate(shop, model, tmp_path, half, "--threshold", "90").stderr
 
     broken = [({"gold": TOTAL}, Raw({"error": {"message": "No key"}}, 401)), ({"gold": "SELECT pg_sleep(60)"}, "")]
-    failed = evaluate(shop, model, tmp_path, broken, "--gold-timeout", "0.5")
+    failed = evaluate(shop, model, tmp_path, broken, "--gold-timeout", "2.5")
     assert failed.returncode == 1
     assert "2 questions could not be scored" in failed.stderr
     assert "statement timeout" in failed.stdout

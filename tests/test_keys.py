@@ -34,6 +34,7 @@ def test_a_key_is_in_no_log_error_view_response_or_dump(private_shop, model):
     assert model.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert "Incorrect API key: [key]" in outcomes[0]["message"]
     assert "Redirects are not followed" in outcomes[3]["hint"]
+    assert "key_pad" in db.cluster.log.read_text(), "statements were being logged"
     dump = db.cluster.run("pg_dumpall", "-d", db.url).stdout
     for text in (json.dumps(outcomes), "".join(db.alice.notices), db.cluster.log.read_text(), dump):
         assert "MARKED" not in text

@@ -1,7 +1,9 @@
 """The metric compiler, against plain SQL."""
 
+from contextlib import suppress
 from decimal import Decimal
 
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -281,7 +283,10 @@ def test_a_key_that_turns_false_after_creation(session):
 
 def test_a_key_that_comes_and_goes_never_gives_a_wrong_total(db, session):
     fill(session, SAMPLE)
-    writer, totals = db.connect(), set()
+    writer = db.connect()
+
+    def total():
+        return sum(Decimal(n) for _, n in compiled(session, metrics=["credit_total"], dimensions=["region"]))
 
     def flicker():
         for _ in range(600):
@@ -289,12 +294,11 @@ def test_a_key_that_comes_and_goes_never_gives_a_wrong_total(db, session):
             writer.do("DELETE FROM regions WHERE name = 'west'")
 
     flickering = in_background(flicker)
-    while not flickering.done() or not totals:
-        try:
-            totals.add(sum(Decimal(n) for _, n in compiled(session, metrics=["credit_total"], dimensions=["region"])))
-        except Exception as error:
-            assert error.sqlstate == "21000"
-    assert totals == {60}
+    while not flickering.done():
+        with suppress(psycopg.errors.CardinalityViolation):
+            assert total() == 60
+    flickering.result()
+    assert total() == 60
 
 
 def test_several_ways_to_one_table_and_snapshots(db):

@@ -57,7 +57,7 @@ def test_passing_failures_are_retried_after_the_wait_that_was_asked(shop, model,
 
 @each_format
 def test_retries_are_bounded_and_a_lasting_failure_gets_none(shop, model, form):
-    form.define(shop, model.url, max_retries=1, timeout=2 if form is CHAT else 300)
+    form.define(shop, model.url, max_retries=1)
     cases = [
         (Raw(BUSY, 503), 2, "HTTP 503: Slow down."),
         (RESET, 2, "cannot be reached"),
@@ -65,11 +65,19 @@ def test_retries_are_bounded_and_a_lasting_failure_gets_none(shop, model, form):
         (Raw({"error": {"message": "No such model."}}, 404), 1, "HTTP 404: No such model."),
         (Raw({"error": "Too long."}, 400), 1, "context_window"),
     ]
-    for failure, count, cause in [*cases, *([(Hold(), 2, "timed out")] if form is CHAT else [])]:
+    for failure, count, cause in cases:
         model.otherwise = failure
         with raises("DA001", cause):
             shop.alice.run(AGENT)
         assert attempts(shop.alice) == count
+
+
+def test_a_request_that_times_out_is_retried(shop, model):
+    CHAT.define(shop, model.url, max_retries=1, timeout=2)
+    model.otherwise = Hold()
+    with raises("DA001", "timed out"):
+        shop.alice.run(AGENT)
+    assert attempts(shop.alice) == 2
 
 
 @each_format

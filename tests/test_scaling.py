@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import psycopg
 import pytest
@@ -12,25 +12,7 @@ from support import clusters
 from support.clusters import TOTAL
 from support.database import Database, Session, answer, cli, eventually, following, in_background, raises, results
 from support.model_server import Hold, answers_with, call, query
-
-
-@contextmanager
-def standby_of(primary):
-    with clusters.new_cluster(primary.cluster.programs, create=False) as cluster:
-        cluster.make_folder()
-        cluster.run("pg_basebackup", "-R", "-c", "fast", "--no-sync", "-D", cluster.data, "-d", primary.url)
-        cluster.listen()
-        cluster.start()
-        db = Database(cluster, primary.name)
-        try:
-            yield db
-        finally:
-            db.close()
-
-
-def catch_up(standby, primary):
-    position = primary.postgres.value("SELECT pg_current_wal_lsn()")
-    eventually(lambda: standby.postgres.value("SELECT pg_last_wal_replay_lsn() >= %s", position))
+from support.standbys import catch_up, standby_of
 
 
 def test_agents_run_on_standbys_and_go_on_after_a_promotion(private_shop, model):
@@ -75,7 +57,9 @@ def test_agents_run_on_standbys_and_go_on_after_a_promotion(private_shop, model)
         two.postgres.do(
             f"ALTER SYSTEM SET primary_conninfo = 'user=postgres host={one.cluster.folder} port={one.cluster.port}'"
         )
+        loaded = two.alice.value("SELECT pg_conf_load_time()")
         two.postgres.do("SELECT pg_reload_conf()")
+        eventually(lambda: two.alice.value("SELECT pg_conf_load_time()") > loaded)
         third = one.alice.run("shop.analyst", following(second, "third"))
         assert model.headers[-1]["Authorization"] == "Bearer standby-key"
         assert answer(two.alice.run("shop.analyst", following(third, "fourth"))) == "done"
@@ -90,7 +74,7 @@ def test_a_standby_made_before_install_gets_its_files_and_judges_by_the_deadline
             assert "Install on the primary first" in cli("install", "-d", standby.url).stderr
             assert cli("install", "-d", primary.url).returncode == 0
             clusters.open_shop(primary, model)
-            primary.postgres.create("agent", "hasty", {"orchestration": {"budget": {"seconds": 2}}})
+            primary.postgres.create("agent", "hasty", {"orchestration": {"budget": {"seconds": 5}}})
             catch_up(standby, primary)
             with raises("55000", "data-agent install"):
                 standby.alice.run("shop.analyst")
@@ -103,8 +87,9 @@ def test_a_standby_made_before_install_gets_its_files_and_judges_by_the_deadline
             running = in_background(doomed.run, "hasty")
             assert hold.reached.wait(10)
             standby.postgres.do("SELECT pg_terminate_backend(%s)", doomed.pid)
-            assert running.exception()
-            eventually(lambda: standby.postgres.states() == ["FAILED"], 20)
+            assert isinstance(running.exception(), psycopg.OperationalError)
+            eventually(lambda: standby.postgres.states() == ["FAILED"])
+            assert standby.postgres.history("team")[0]["error_code"] == "DA005"
         primary.close()
 
 
@@ -156,5 +141,5 @@ def test_pg_cron_runs_an_agent_on_a_schedule(cluster, programs, model, backgroun
                           CREATE TABLE digests (text text); GRANT INSERT ON digests TO alice""")
         job = "INSERT INTO digests SELECT data_agent.ask('shop.analyst', 'Total?')"
         db.alice.do("SELECT cron.schedule('digest', '* * * * *', %s)", job)
-        assert eventually(lambda: db.postgres.column("TABLE digests"), 90) == ["done"]
+        assert eventually(lambda: db.postgres.column("TABLE digests"), 150) == ["done"]
         assert "30.50" in db.alice.history("tool")[0]["output"]

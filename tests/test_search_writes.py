@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from data_agent.installer.install import install
-from support import clusters
 from support.database import Database, in_background, raises
 from support.searching import DOCS, HIDE, define, entries, found, hits, index_tables, refresh, stock
+from support.standbys import standby_of
 
 WORDS = ["apple", "pear", "plum", "fig", "lime", "kiwi"]
 
@@ -223,13 +223,7 @@ def test_a_restored_dump_and_a_standby_search_as_the_original_does(private_shop,
     assert (found(new.alice, "Haus"), entries(new)) == (["3"], 2)
     new.close()
 
-    with clusters.new_cluster(programs, create=False) as cluster:
-        cluster.make_folder()
-        cluster.run("pg_basebackup", "-R", "--no-sync", "-c", "fast", "-D", cluster.data, "-d", old.url)
-        cluster.listen()
-        cluster.start()
-        standby = Database(cluster, "postgres")
+    with standby_of(old) as standby:
         assert hits(standby.alice, "Haus") == expected
         with raises("55000", "on the primary"):
             refresh(standby.owner)
-        standby.close()

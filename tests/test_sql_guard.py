@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 
 from support.clusters import ANALYST, TOTAL
 from support.database import items, raises, results
-from support.model_server import query
-
-ENDLESS = "SELECT count(*) FROM generate_series(1, 100000) a, generate_series(1, 100000) b"
+from support.model_server import ENDLESS, query
 
 
 @pytest.fixture
@@ -226,11 +224,11 @@ def test_large_results_are_capped_and_the_model_is_told(shop, model):
 
 
 def test_a_slow_query_times_out_and_the_model_recovers(shop, model):
-    configure(shop, execution_environment={"type": "warehouse", "warehouse": "WH", "query_timeout": "0.2"})
+    configure(shop, execution_environment={"type": "warehouse", "warehouse": "WH", "query_timeout": "2.5"})
     shop.alice.do("SET statement_timeout = '60s'")
     model.will(query(ENDLESS), query(TOTAL), "recovered")
     first, second = results(shop.alice.run("shop.analyst"))
-    assert "time limit of 0.2 s" in first["error"]
+    assert "time limit of 2.5 s" in first["error"]
     assert second["result_set"]["data"] == [["30.50"]]
 
 

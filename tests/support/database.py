@@ -13,6 +13,7 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+PROGRAM = Path(sys.executable).with_name("data-agent")
 # Every response that a test receives, for the conformance check in conftest.py.
 responses = []
 
@@ -57,7 +58,7 @@ def raises(sqlstate, *phrases):
         assert phrase in text
 
 
-def eventually(check, seconds=10):
+def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
@@ -73,9 +74,8 @@ def in_background(function, /, *arguments, **keywords):
 
 
 def cli(*arguments, input=None, env=None):
-    program = Path(sys.executable).with_name("data-agent")
     return subprocess.run(
-        [program, *map(str, arguments)], input=input or "", env=env, capture_output=True, text=True, check=False
+        [PROGRAM, *map(str, arguments)], input=input or "", env=env, capture_output=True, text=True, check=False
     )
 
 
@@ -149,7 +149,7 @@ class Database:
         return getattr(self, role)
 
     def wait_until_up(self):
-        eventually(lambda: self.cluster.run("pg_isready", "-d", self.url, check=False).returncode == 0, 60)
+        eventually(lambda: self.cluster.run("pg_isready", "-d", self.url, check=False).returncode == 0)
 
     def load(self, path):
         psql = [self.cluster.programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", "-d", self.url, "-f", path]

@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks both protocols, and is strict where real servers are."""
+"""A scripted model on loopback that speaks Chat Completions and Messages, and is strict where real servers are."""
 
 import json
 import re
@@ -42,6 +42,7 @@ class Hold:
 
 
 RESET = object()
+ENDLESS = "SELECT count(*) FROM generate_series(1, 100000) a, generate_series(1, 100000) b"
 
 
 def call(tool, /, **arguments):
@@ -119,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         if "messages" in request and (complaint := _complaint(request, anthropic)):
             step = Raw({"error": {"message": complaint}}, 400)
         else:
-            step = model.script.popleft() if model.script else model.otherwise
+            step = model.next_step()
         while callable(step) or isinstance(step, Hold):
             step = step(request) if callable(step) else self._hold(step)
         if step is RESET:
@@ -172,6 +173,12 @@ class ModelServer(ThreadingHTTPServer):
 
     def will(self, *steps):
         self.script.extend(steps)
+
+    def next_step(self):
+        try:
+            return self.script.popleft()
+        except IndexError:
+            return self.otherwise
 
     def handle_error(self, request, client_address):
         pass  # Clients hang up on purpose.

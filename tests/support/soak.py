@@ -87,7 +87,7 @@ class Soak:
             if self.crashes < 2 and len(self.returned) > self.runs * (self.crashes + 1) / 3:
                 os.kill(admin.info.backend_pid, signal.SIGKILL)
                 self.crashes += 1
-                eventually(lambda: self.db.cluster.log.read_text().count("reinitializing") == self.crashes, 60)
+                eventually(lambda: self.db.cluster.log.read_text().count("reinitializing") == self.crashes)
             else:
                 admin.execute(f"SELECT pg_{action}_backend(%s)", chance.choice(pids))
 
@@ -113,7 +113,7 @@ class Soak:
         admin = self.db.admin
         for view in ("team", "task", "tool", "model"):
             live = f"SELECT count(*) FROM dba_ai_agent_{view}_history WHERE state = 'RUNNING' OR end_date IS NULL"
-            eventually(lambda live=live: admin.value(live) == 0, 5)
+            eventually(lambda live=live: admin.value(live) == 0, 5)  # Sooner than an idle journal closes.
         whole = dict(
             admin.rows("""
                 SELECT team_exec_id, team_invoker FROM dba_ai_agent_team_history AS run
