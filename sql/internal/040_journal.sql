@@ -11,9 +11,9 @@ BEGIN
     INSERT INTO data_agent_internal.runs
     SELECT * FROM json_populate_recordset(NULL::data_agent_internal.runs, run_rows)
     ON CONFLICT (run_id) DO UPDATE SET
-      (state, end_date, last_write, deadline, seconds_used, error_code, error_message,
+      (state, is_waiting, end_date, last_write, deadline, seconds_used, error_code, error_message,
        model_calls, tool_calls, input_tokens, output_tokens, cost) =
-      (excluded.state, excluded.end_date, excluded.last_write, excluded.deadline, excluded.seconds_used,
+      (excluded.state, excluded.is_waiting, excluded.end_date, excluded.last_write, excluded.deadline, excluded.seconds_used,
        excluded.error_code, excluded.error_message,
        excluded.model_calls, excluded.tool_calls, excluded.input_tokens, excluded.output_tokens, excluded.cost)
     RETURNING run_id, cancel_requested
@@ -91,7 +91,8 @@ BEGIN
   UPDATE data_agent_internal.runs SET cancel_requested = true
   WHERE run_id = id AND end_date IS NULL RETURNING state INTO current_state;
   IF current_state = 'WAITING_FOR_HUMAN' THEN
-    UPDATE data_agent_internal.runs SET state = 'FAILED', end_date = now(), error_code = 'DA004', error_message = reason
+    UPDATE data_agent_internal.runs
+    SET state = 'FAILED', is_waiting = false, end_date = now(), error_code = 'DA004', error_message = reason
     WHERE run_id = id;
     UPDATE data_agent_internal.tasks SET state = 'FAILED', end_date = now(), error_message = reason
     WHERE run_id = id AND end_date IS NULL;

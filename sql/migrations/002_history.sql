@@ -22,6 +22,7 @@ CREATE TABLE data_agent_internal.runs (
   conversation_id text COLLATE "C" NOT NULL,
   params text NOT NULL,
   state data_agent_internal.state NOT NULL,
+  is_waiting boolean NOT NULL,  -- an index on state itself would make every run's last write add to all indexes
   start_date timestamptz NOT NULL,
   end_date timestamptz,
   turn integer NOT NULL,  -- how many times it was resumed
@@ -46,9 +47,7 @@ CREATE INDEX ON data_agent_internal.runs (start_date) WHERE start_date >= '-infi
 CREATE INDEX ON data_agent_internal.runs (invoker, end_user, start_date);
 CREATE INDEX ON data_agent_internal.runs (owner, start_date) WHERE owner <> invoker;
 CREATE INDEX ON data_agent_internal.runs (conversation_id);
--- Under row security the planner may not read the statistics of an enum. The test of end_date tells it that these are few.
-CREATE INDEX waiting_runs ON data_agent_internal.runs (invoker, start_date)
-WHERE state = 'WAITING_FOR_HUMAN' AND end_date IS NULL;
+CREATE INDEX waiting_runs ON data_agent_internal.runs (invoker, start_date) WHERE is_waiting;
 
 CREATE TABLE data_agent_internal.tasks (
   run_id text COLLATE "C",

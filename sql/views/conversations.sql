@@ -2,7 +2,7 @@ CALL pg_temp.publish('ai_agent_waiting_runs', 'One row for each question or tool
     SELECT r.run_id, r.invoker, r.end_user, r.team_schema, r.team_name, r.conversation_id,
            s.start_date, s.waits_for, s.name, s.call_id, s.input
     FROM data_agent_internal.visible_runs AS r JOIN data_agent_internal.visible_steps AS s USING (run_id)
-    WHERE r.state = 'WAITING_FOR_HUMAN' AND r.end_date IS NULL AND s.state = 'WAITING_FOR_HUMAN' AND s.waits_for IS NOT NULL
+    WHERE r.is_waiting AND s.state = 'WAITING_FOR_HUMAN' AND s.waits_for IS NOT NULL
   ) AS waiting WHERE true$$, ARRAY[
   ['team_exec_id', 'run_id', 'The run''s id, for resume_run and cancel_run.'],
   ['team_name', 'team_name', 'The team, or the lone agent.'],

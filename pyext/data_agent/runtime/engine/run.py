@@ -183,6 +183,7 @@ class Run:
             self.go_live()
         self.row.seconds_used = self.allowance.seconds_used
         self.row.last_write = "now"
+        self.row.is_waiting = self.row.state == State.WAITING
         rows, self._changed = [self.row, *self._changed], []
         self.state_sent = self.row.state
         return writer.save(self.session, rows, None if self.row.state in _LIVE else self.row.run_id)

@@ -59,6 +59,7 @@ class RunRow(Timed, kw_only=True):
     definition_hash: str
     conversation_id: str
     params: str
+    is_waiting: bool = False
     turn: int = 0
     backend_pid: int = field(default_factory=os.getpid)
     journal: str = ""
