@@ -91,6 +91,10 @@ async def log_in(login: Json, database: str, on_standby: bool) -> Session:
                 options=_OPTIONS,
                 client_encoding="UTF8",
                 connect_timeout=CONNECT_SECONDS,
+                # A primary that vanishes without a goodbye is given up after about half a minute.
+                keepalives_idle=10,
+                keepalives_interval=5,
+                tcp_user_timeout=30_000,
                 gssencmode="disable",
                 target_session_attrs="primary",
             )
