@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from support.clusters import ANALYST
 from support.database import following, items, message, raises, results
 from support.model_server import call, query
 
@@ -340,3 +341,10 @@ def test_values_are_looked_up_by_likeness_as_the_caller(shop, model):
     response = shop.alice.run("shop.analyst", "What did Alise sell?")
     assert results(response) == [{"closest": ["alice"]}]
     assert items(response, "table") == []
+
+
+@pytest.mark.parametrize("name", ["sales_values", "sales_tables"])
+def test_a_tool_cannot_take_the_name_of_a_lookup(shop, name):
+    spec = ANALYST | {"tools": [*ANALYST["tools"], {"tool_spec": {"type": "generic", "name": name}}]}
+    with raises("22023", f'"{name}" clashes with a lookup of tool "sales"'):
+        shop.owner.create("agent", "shop.other", spec)

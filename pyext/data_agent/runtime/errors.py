@@ -1,6 +1,5 @@
 """The errors that users see, by SQLSTATE."""
 
-import difflib
 from collections.abc import Iterable
 from enum import StrEnum
 
@@ -70,11 +69,17 @@ class Interrupted(BaseException):
         self.error = AgentError(Code.INTERRUPTED, message, "History keeps the steps that had finished.")
 
 
+def nearest(wrong: str, choices: Iterable[str]) -> str | None:
+    import difflib  # Only a mistake needs it, and it would cost every backend 0.7 MB.
+
+    return next(iter(difflib.get_close_matches(wrong[:100], choices, n=1)), None)
+
+
 def choose_from(wrong: str, choices: Iterable[str]) -> str:
     """The remedy for a misspelt name."""
     known = sorted(choices)
-    if close := difflib.get_close_matches(wrong[:100], known, n=1):
-        return f'did you mean "{close[0]}"?'
+    if close := nearest(wrong, known):
+        return f'did you mean "{close}"?'
     return f"use one of: {', '.join(known[:30])}" if known else "there is none to choose from"
 
 

@@ -108,24 +108,24 @@ def check(document: Json, draft: Draft) -> Agent:
 
 def _tools(spec: _AgentSpec, draft: Draft) -> list[Declared | str]:
     tools: list[Declared | str] = []
-    tool_names, inline = [], set()
+    declarations, inline = [], set()
     for place, entry in enumerate(spec.tools):
         with draft.problems.at(f"tools[{place}]"):
             if isinstance(entry, str):
                 stored = draft.refer("tool", entry)
                 tools.append(stored.id)
-                tool_names.append(stored.name)
+                declarations.append(stored.read(Declared))
                 continue
             given = entry.tool_spec
             inline.add(given.name)
-            tool_names.append(given.name)
             if not 0 < len(given.name.strip()) <= 200:
                 draft.problems.add(f"tools[{place}].tool_spec.name", "must have 1 to 200 characters")
             draft.problems.read(given.type, families.ToolType, f"tools[{place}].tool_spec.type")  # type: ignore[arg-type]
             declared = Declared(given.name, given.type, given.description, given.input_schema)
+            declarations.append(declared)
             families.check(declared, spec.tool_resources.get(given.name), draft, f"tool_resources.{given.name}")
             tools.append(declared)
-    tool.check_names(tool_names, draft, "tools")
+    tool.check_names(declarations, draft, "tools")
     for name in spec.tool_resources.keys() - inline:
         draft.problems.add(f"tool_resources.{name}", f"no tool has this name; {choose_from(name, inline)}")
     return tools

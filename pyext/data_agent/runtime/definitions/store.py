@@ -1,6 +1,5 @@
 """The definitions' tables. Everything here must be called through the gateway."""
 
-import difflib
 import hashlib
 from typing import TypeVar
 
@@ -9,7 +8,7 @@ from msgspec import Struct
 from .. import jsontext, names
 from ..backend import spi
 from ..backend.caller import Caller
-from ..errors import AgentError, Code, choose_from, excerpt
+from ..errors import AgentError, Code, choose_from, excerpt, nearest
 
 Checked = TypeVar("Checked")
 
@@ -85,9 +84,7 @@ def require(caller: Caller, kind: str, text: str, home: str | None = None) -> De
         return definition
     error = not_found(kind, text)
     usable = {row["name"]: row["schema_name"] for row in spi.query(_USABLE, caller.role, kind)}
-    for name in difflib.get_close_matches(
-        names.fold(text if kind == "model" else text.rpartition(".")[2])[:100], usable, n=1
-    ):
+    if name := nearest(names.fold(text if kind == "model" else text.rpartition(".")[2]), usable):
         error.hint = f"Did you mean {names.display(usable[name], name) if usable[name] else name}? {error.hint}"
     raise error
 

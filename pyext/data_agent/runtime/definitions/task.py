@@ -45,5 +45,5 @@ def check(document: Json, draft: Draft) -> Task:
         for place, text in enumerate(texts):
             with draft.problems.at(f"{key}[{place}]"):
                 ids.append(draft.refer(kind, text).id)
-    tool.check_names([draft.parts[each].name for each in task.tools], draft, "tools")
+    tool.check_names([draft.parts[each].read(tool.Declared) for each in task.tools], draft, "tools")
     return task

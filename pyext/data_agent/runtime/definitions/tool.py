@@ -58,10 +58,12 @@ def check(document: Json, draft: Draft) -> Declared:
     return tool
 
 
-def check_names(tool_names: list[str], draft: Draft, path: str) -> None:
+def check_names(tools: list[Declared], draft: Draft, path: str) -> None:
     """Names must stay distinct after they are made legal for the provider."""
     seen = dict.fromkeys(RESERVED, "a built-in tool")
-    for name in tool_names:
-        if other := seen.get(wire_name(name)):
-            draft.problems.add(path, f'the name "{name}" clashes with {other}; rename one')
-        seen[wire_name(name)] = f'tool "{name}"'
+    for tool in tools:
+        for name in families.names_of(tool):
+            if other := seen.get(wire_name(name)):
+                draft.problems.add(path, f'the name "{name}" clashes with {other}; rename one')
+                break
+            seen[wire_name(name)] = f'{"tool" if name == tool.name else "a lookup of tool"} "{tool.name}"'

@@ -34,6 +34,12 @@ def _module(declared: "Declared", resource: Json | None) -> ModuleType:
     return importlib.import_module(f"..{name}", __package__)
 
 
+def names_of(declared: "Declared") -> list[str]:
+    """Its own, and those of the lookups that it may bring."""
+    suffixes = ("_values", "_tables") if _MODULES[declared.type.lower()] == "tools.sql.tool" else ()
+    return [declared.name + suffix for suffix in ("", *suffixes)]
+
+
 def check(declared: "Declared", resource: Json | None, draft: "Draft", path: str) -> None:
     with draft.problems.at(path):
         declared.resource = msgspec.to_builtins(_module(declared, resource).check(declared, resource, draft, path))

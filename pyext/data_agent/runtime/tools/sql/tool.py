@@ -1,6 +1,5 @@
 """The SQL tool over a list of tables."""
 
-import difflib
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -11,7 +10,7 @@ from ... import limits, names
 from ...backend.caller import Caller
 from ...definitions.draft import Draft
 from ...definitions.tool import Declared
-from ...errors import AgentError, choose_from
+from ...errors import AgentError, choose_from, nearest
 from ...jsontext import Json
 from ...models.messages import wire_name
 from ..base import Invocation, Setting, Tool, object_schema, text_argument
@@ -88,8 +87,8 @@ class SqlTool(QueryTool):
         if len(known) > _MOST_COMPARED:
             known = self.visible.best(name)[:_MOST_COMPARED] or known[:_MOST_COMPARED]
         by_name = {table.name.casefold(): table for table in reversed(known)}
-        if close := difflib.get_close_matches(name.casefold(), by_name, n=1):
-            return f"did you mean {by_name[close[0]]}?"
+        if close := nearest(name.casefold(), by_name):
+            return f"did you mean {by_name[close]}?"
         return choose_from("", map(str, known))
 
     def prompt(self, question: str) -> str:

@@ -1,7 +1,5 @@
 """The real spelling of a value. It is read from the table as the caller, so privileges and row security apply."""
 
-from difflib import SequenceMatcher
-
 from ... import names
 from ...backend import spi
 from ...definitions.tool import Declared
@@ -32,6 +30,8 @@ _HOLDS = "pg_catalog.strpos(lowered, ${})::pg_catalog.bool::pg_catalog.int4"
 
 def closest(tool: QueryTool, select_sql: str, text: str, seconds: float, most: int = 10) -> list[str]:
     """Of the values that a SELECT of one column gives, those most like the text, best first."""
+    from difflib import SequenceMatcher
+
     text = text.strip()[:CHARACTERS]
     lowered = text.lower()
     length = 3 if len(lowered) > 4 else 2 if len(lowered) > 2 else 1
