@@ -1,5 +1,6 @@
 """Where the sandbox lives and who runs it. PostgreSQL refuses root, so root gets a system account for it."""
 
+import fcntl
 import os
 import pwd
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 import platformdirs
 
 SYSTEM_ACCOUNT = "data-agent"
+_USERADD = Path("/usr/sbin/useradd")
 
 
 def home() -> Path:
@@ -20,8 +22,14 @@ def home() -> Path:
 def server_account() -> pwd.struct_passwd:
     if os.geteuid() != 0:
         return pwd.getpwuid(os.geteuid())
-    if SYSTEM_ACCOUNT not in (account.pw_name for account in pwd.getpwall()):
-        # Not checked: another process may be adding it too, and the look-up below fails if nobody did.
-        add = ["/usr/sbin/useradd", "--system", "--no-create-home", "--shell", "/usr/sbin/nologin", SYSTEM_ACCOUNT]
-        subprocess.run(add, check=False)
+    if _is_missing():
+        with _USERADD.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Two at once would both succeed, and the second would change the uid.
+            if _is_missing():
+                options = ("--system", "--no-create-home", "--shell", "/usr/sbin/nologin")
+                subprocess.run([_USERADD, *options, SYSTEM_ACCOUNT], check=True)
     return pwd.getpwnam(SYSTEM_ACCOUNT)
+
+
+def _is_missing() -> bool:
+    return all(account.pw_name != SYSTEM_ACCOUNT for account in pwd.getpwall())
