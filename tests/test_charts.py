@@ -116,14 +116,26 @@ def test_the_renderer_draws_each_value_where_the_query_put_it(tmp_path):
 
 
 AWKWARD = st.sampled_from(
-    ["</svg><script>", "a\\", '"+1+"', "'", "a.b", "\x1b[2J", "\n", "é", "__proto__", "constructor", "x" + "🙂" * 60]
+    [
+        "</svg><script>",
+        "a\\",
+        '"+1+"',
+        "'",
+        "a.b",
+        "\x1b[2J",
+        "\n",
+        "é",
+        "if",
+        "__proto__",
+        "constructor",
+        "x" + "🙂" * 60,
+    ]
 )
 
 
 @settings(max_examples=40)
 @given(st.lists(AWKWARD | st.text(min_size=1), min_size=5, max_size=5, unique=True), st.sampled_from(vegalite.MARKS))
 def test_any_text_is_drawn_as_text(tmp_path, texts, mark):
-    assume("if" not in texts)  # Vega takes that title for a keyword.
     x, y, first, second, title = texts
     table = result([(x, "text"), (y, "fixed")], [first, "17"], [second, "42"])
     spec = vegalite.chart(table, mark, title=title)

@@ -5,7 +5,7 @@ import socket
 from decimal import Decimal
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from support.clusters import ANALYST, TOTAL
@@ -75,7 +75,9 @@ def test_builtin_answers_verified_questions_and_otherwise_says_it_cannot(shop, m
 
 def test_bad_requests_name_the_cause_and_start_no_run(shop, model):
     user = {"role": "user", "content": "q"}
+    use = {"type": "tool_use", "tool_use": {"tool_use_id": "a", "name": "sales", "input": {}}}
     for body, phrase in [
+        ({"messages": [user, {"role": "assistant", "content": [use, use]}, user]}, "two calls with one tool_use_id"),
         ('{"messages": [', "not valid JSON"),
         ("[]", "must be a JSON object"),
         ({}, "messages: is required"),
@@ -281,7 +283,6 @@ def test_any_request_gets_an_answer_or_a_clear_refusal(shop, model):
     @given(_requests)
     def check(request):
         outcome = shop.alice.value("SELECT try_data_agent_run('shop.analyst', %s::text)::jsonb", json.dumps(request))
-        assume("repeated call ids" not in outcome.get("message", ""))  # A client's own ids go out as they came.
         outcomes.add(outcome.get("code"))
         assert outcome.get("code") in (None, "22023"), outcome
 

@@ -222,4 +222,4 @@ def test_a_large_model_is_cut_to_the_question(session, model):
     assert len(json.dumps(model.requests[0])) < 32 * 1024
     assert "stripe_total = sum(salary)" in model.system
     assert "TABLE unit_199" not in model.system
-    assert "TABLE unit_199" in session.tool("analyst", "sales_tables", query="unit_199")["tables"]
+    assert "TABLE unit_199" in session.tool("analyst", "sales_tables", search="unit_199")["tables"]

@@ -172,7 +172,10 @@ def decode(text: str, create_thread: bool = False) -> Request:
         if place == len(body.messages) - 1:
             request.said = _said(items)
         else:
-            request.earlier += _replayed(items, message.role)
+            replayed = _replayed(items, message.role)
+            request.earlier += replayed
+            if any(len({call.id for call in each.calls}) < len(each.calls) for each in replayed if type(each) is Reply):
+                problems.add(f"messages[{place}].content", "has two calls with one tool_use_id")
     if request.said == Said() and not problems.found:
         problems.add(f"messages[{len(body.messages) - 1}].content", "is empty")
     problems.raise_any()

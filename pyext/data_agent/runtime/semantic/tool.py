@@ -176,8 +176,8 @@ class SemanticTool(QueryTool):
 class _TableLookup(Lookup):
     def __init__(self, declared: Declared, tool: SemanticTool) -> None:
         description = f"Describes the logical tables, columns and metrics of {wire_name(tool.name)} that match words."
-        super().__init__(declared, "tables", description, object_schema(["query"], query={"type": "string"}))
+        super().__init__(declared, "tables", description, object_schema(["search"], search={"type": "string"}))
         self._tool = tool
 
     async def call(self, arguments: Json, invocation: Invocation) -> Json:
-        return {"tables": self._tool.outline.about(text_argument(arguments, "query"), self._tool.outline_bytes // 2)}
+        return {"tables": self._tool.outline.about(text_argument(arguments, "search"), self._tool.outline_bytes // 2)}

@@ -24,9 +24,9 @@ _DEFAULT_COLOURS = 10
 _TIME_TYPES = ("date", "timestamp_ntz", "timestamp_tz")
 # The offset is left out: a chart shows the clock time that the query printed, wherever it is looked at.
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?: (\d\d:\d\d:\d\d(?:\.\d+)?)(?:[-+][\d:]+)?)?")
-# Every JavaScript object has these, and Vega fails on a title or a field of that name.
+# Vega fails on a title or a field named `if`, or like something that every JavaScript object has.
 _INHERITED = re.compile(
-    r"constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|__\w+__"
+    r"if|constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|__\w+__"
 )
 _FEWER = "Aggregate, or add ORDER BY and LIMIT, and draw that result."
 
