@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from pytest_postgresql.janitor import DatabaseJanitor
 
 from data_agent.installer.install import install
 from data_agent.sandbox import programs as conda
-from data_agent.sandbox.account import server_account
 from support import clusters, database
 from support.database import Database
 from support.model_server import ModelServer
@@ -18,19 +18,16 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the literals of whichever modules are loaded, which differ from one worker to the next.
+assert providers._get_local_constants
+providers._get_local_constants = lambda: providers._local_constants
 _numbers = count()
-# Autovacuum would take locks, transaction ids and oids, and change plans, at moments that no test chooses.
-SETTINGS = {"fsync": "off", "autovacuum": "off"}
 DAY = 24 * 60 * 60
 
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", default="18", help="a major version from conda-forge, or a bin folder")
     parser.addoption("--data", type=Path, help="the folder of public data, for conformance tests")
-
-
-def pytest_sessionstart():
-    server_account()  # Before the workers start, so that they do not both create it.
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +43,7 @@ def data(request):
 
 @pytest.fixture(scope="session")
 def cluster(programs):
-    with clusters.new_cluster(programs, **SETTINGS) as started:
+    with clusters.new_cluster(programs, **clusters.STEADY) as started:
         clusters.add_roles(started)
         yield started
         assert "terminated by signal" not in started.log.read_text(errors="replace"), "a backend crashed"
@@ -94,7 +91,7 @@ def shop(db, model):
 
 @pytest.fixture
 def private_shop(programs, model):
-    with clusters.private_shop(programs, model, **SETTINGS) as db:
+    with clusters.private_shop(programs, model, **clusters.STEADY) as db:
         yield db
 
 

@@ -58,7 +58,7 @@ def test_a_restore_into_a_new_cluster_keeps_rows_and_visibility(private_shop, pr
     dump = subprocess.check_output([programs / "pg_dump", "-Fc", old.url])
     roles = old.cluster.run("pg_dumpall", "--roles-only", "-d", old.url).stdout
 
-    with clusters.new_cluster(programs, fsync="off") as cluster:
+    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
         new = Database(cluster, "postgres")
         subprocess.run([programs / "psql", "-qX", new.url], input=roles, text=True, capture_output=True, check=True)
         # An unrelated role gets the dropped one's number.

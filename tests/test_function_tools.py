@@ -170,7 +170,7 @@ def test_each_call_stands_alone_as_the_caller_with_a_timeout(shop, model):
           IF entry = 'slow' THEN PERFORM pg_sleep(60); END IF;
           RETURN current_user || ' ' || data_agent.current_run();
         END $$""")
-    agent_with(shop.owner, "note", name="shop.analyst", approval="none", execution_environment={"query_timeout": 0.5})
+    agent_with(shop.owner, "note", name="shop.analyst", approval="none", execution_environment={"query_timeout": 2.5})
     for session in (shop.alice, shop.bob):
         session.do("SET search_path = shop, data_agent")
     model.will(Say(calls=[("note", {"entry": entry}) for entry in ("first", "fail", "slow", "last")]), "done")

@@ -13,7 +13,7 @@ import trustme
 
 from support.clusters import TOTAL
 from support.database import answer, eventually, in_background, raises
-from support.model_server import Hold, Raw, Say, answers_with, query
+from support.model_server import ENDLESS, Hold, Raw, Say, answers_with, query
 
 COLUMNS = {
     "team": "team_exec_id team_name [team_owner] start_date end_date state team_instance_id team_schema team_invoker "
@@ -26,7 +26,6 @@ COLUMNS = {
     "model": "team_exec_id task_order step model_name start_date end_date state attempts input_tokens cached_tokens "
     "output_tokens cost reply* error_message*",
 }
-ENDLESS = "SELECT count(*) FROM generate_series(1, 100000) a, generate_series(1, 100000) b"
 
 
 def test_columns_and_who_sees_which_rows_and_payloads(shop, model):

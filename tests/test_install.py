@@ -58,7 +58,7 @@ def next_release(tmp_path):
 
 
 def test_install_repeats_and_races_in_several_databases_of_a_new_cluster(programs):
-    with clusters.new_cluster(programs, fsync="off") as cluster:
+    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
         first, second = Database(cluster, "postgres"), Database(cluster, 'Odd "Name"')
         first.postgres.do('CREATE DATABASE "Odd ""Name"""')
         racing = [in_background(cli, "install", "-d", db.url) for db in (first, first, second)]
@@ -133,7 +133,7 @@ def test_install_finds_a_way_through_pg_hba_or_says_which_line_to_add(programs):
         "shared_preload_libraries": "pg_stat_statements",
         "pg_stat_statements.track": "all",
     }
-    with clusters.new_cluster(programs, fsync="off", listen_addresses="127.0.0.1", **watched) as cluster:
+    with clusters.new_cluster(programs, **clusters.STEADY, listen_addresses="127.0.0.1", **watched) as cluster:
         db = Database(cluster, "postgres")
         (cluster.data / "pg_hba.conf").write_text("local all postgres trust\n")
         db.postgres.do("SELECT pg_reload_conf(); REVOKE CONNECT ON DATABASE postgres FROM PUBLIC")
@@ -188,7 +188,7 @@ def test_a_dry_run_lists_roles_grants_and_files_and_changes_nothing(new_database
 
 def test_wheels_can_come_from_a_folder_and_the_installer_can_go(programs, tmp_path):
     release = Release(tmp_path)
-    with clusters.new_cluster(programs, fsync="off") as cluster:
+    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
         db = Database(cluster, "postgres")
         wheels = tmp_path / "wheels"
         wheels.mkdir()

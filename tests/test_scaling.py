@@ -67,7 +67,7 @@ def test_agents_run_on_standbys_and_go_on_after_a_promotion(private_shop, model)
 
 
 def test_a_standby_made_before_install_gets_its_files_and_judges_by_the_deadline(programs, model):
-    with clusters.new_cluster(programs, fsync="off") as cluster:
+    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
         clusters.add_roles(cluster)
         primary = Database(cluster, "postgres")
         with standby_of(primary) as standby:
@@ -135,7 +135,7 @@ def test_pg_cron_runs_an_agent_on_a_schedule(cluster, programs, model, backgroun
         if not connection.execute("SELECT FROM pg_available_extensions WHERE name = 'pg_cron'").rowcount:
             pytest.skip("needs pg_cron")
     settings = {"shared_preload_libraries": "pg_cron", "cron.use_background_workers": background_workers}
-    with clusters.private_shop(programs, model, fsync="off", listen_addresses="127.0.0.1", **settings) as db:
+    with clusters.private_shop(programs, model, **clusters.STEADY, listen_addresses="127.0.0.1", **settings) as db:
         model.otherwise = answers_with(TOTAL)
         db.postgres.do("""CREATE EXTENSION pg_cron; GRANT USAGE ON SCHEMA cron TO alice;
                           CREATE TABLE digests (text text); GRANT INSERT ON digests TO alice""")

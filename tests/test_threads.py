@@ -4,7 +4,7 @@ import json
 
 from support.clusters import TOTAL
 from support.database import answer, following, in_background, message, raises
-from support.model_server import Hold, Say, answers_with, query
+from support.model_server import ENDLESS, Hold, Say, answers_with, query
 
 
 def said(model):
@@ -77,8 +77,7 @@ def test_a_stateless_conversation_can_become_a_thread(shop, model):
 
 def test_a_thread_goes_on_after_a_run_stopped_between_two_calls(shop, model):
     thread = shop.alice.value("SELECT create_thread()")
-    endless = "SELECT count(*) FROM generate_series(1, 100000) a, generate_series(1, 100000) b"
-    model.will(Say(calls=[("sales", {"sql": sql}) for sql in (TOTAL, endless, TOTAL)]), hold := Hold("on we go"))
+    model.will(Say(calls=[("sales", {"sql": sql}) for sql in (TOTAL, ENDLESS, TOTAL)]), hold := Hold("on we go"))
     shop.alice.do("SET statement_timeout = '3s'")
     with raises("57014"):
         shop.alice.do("SELECT ask('shop.analyst', 'q1', %s)", thread)

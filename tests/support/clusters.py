@@ -35,6 +35,8 @@ ANALYST = {
     "tools": [{"tool_spec": {"type": "sql", "name": "sales"}}],
     "tool_resources": {"sales": {"tables": ["shop.*"]}},
 }
+# Autovacuum would take locks, transaction ids and oids, and change plans, at moments that no test chooses.
+STEADY = {"fsync": "off", "autovacuum": "off"}
 TOTAL = "SELECT sum(amount) FROM orders"
 
 
