@@ -159,13 +159,13 @@ def test_a_run_whose_backend_died_reads_failed_and_its_thread_goes_on(private_sh
     else:
         db.cluster.stop("immediate")
         db.cluster.start()
-    with pytest.raises(psycopg.OperationalError):
-        running.result()
+    error = running.exception()  # When the whole server goes down, the journal may go first.
+    assert isinstance(error, psycopg.OperationalError) or (how != "terminate" and error.sqlstate == "DA003")
     db.close()
     db.wait_until_up()
     db.bob.do("SELECT set_config('application_name', %s, false)", journal)  # An imitation proves nothing.
 
-    eventually(lambda: db.alice.states() == ["FAILED"], 5)
+    eventually(lambda: db.alice.states() == ["FAILED"])
     (team,) = db.alice.history("team")
     assert (team["error_code"], "ended before the run did" in team["error_message"]) == ("DA005", True)
     assert team["end_date"] > team["start_date"]

@@ -199,8 +199,8 @@ class Run:
         written = await self._send()
         if not writer.is_all_sent(self.session):  # The block may hold the thread for long.
             await written
-        self.check_not_stopped()
         try:
+            self.check_not_stopped()
             yield
         except BaseException:
             written.cancel()  # Only the wait: the write goes on.

@@ -170,12 +170,12 @@ async def _record_failure(run: Run, cause: BaseException) -> None:
     else:
         run.fail(error)
         written = asyncio.create_task(run.write())
+    try:
+        await asyncio.wait([written])  # Which a cancel leaves running.
+    except asyncio.CancelledError:
+        stopping = True
     with suppress(AgentError):  # The journal has closed, so the run reads as FAILED anyway.
-        try:
-            await asyncio.shield(written)
-        except asyncio.CancelledError:
-            stopping = True
-            await written
+        await written
     if stopping:
         raise asyncio.CancelledError
     raise error from None
