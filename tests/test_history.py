@@ -165,7 +165,7 @@ def test_a_run_whose_backend_died_reads_failed_and_its_thread_goes_on(private_sh
     db.wait_until_up()
     db.bob.do("SELECT set_config('application_name', %s, false)", journal)  # An imitation proves nothing.
 
-    eventually(lambda: db.alice.states() == ["FAILED"])
+    eventually(lambda: db.alice.states() == ["FAILED"], 5)
     (team,) = db.alice.history("team")
     assert (team["error_code"], "ended before the run did" in team["error_message"]) == ("DA005", True)
     assert team["end_date"] > team["start_date"]

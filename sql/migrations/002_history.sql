@@ -81,10 +81,14 @@ CREATE TABLE data_agent_internal.steps (
   invoker regrole NOT NULL,
   end_user text NOT NULL,
   owner regrole NOT NULL,  -- of the tool for a tool call, else of the team
-  -- user: the message that started the run; answer: the message that resumed it;
-  -- context: a stateless conversation so far, kept once the run has a thread;
-  -- prompt: what the engine told the model, a task's instruction or a correction; model, builtin: a reply; tool: a call
-  kind text NOT NULL,
+  kind text NOT NULL CHECK (kind IN (
+    'user',  -- the message that started the run
+    'answer',  -- the message that resumed it
+    'context',  -- a stateless conversation so far, kept once the run has a thread
+    'prompt',  -- what the engine told the model: a task's instruction, or a correction
+    'model', 'builtin',  -- a reply
+    'tool'
+  )),
   task_order integer,
   turn integer NOT NULL,
   end_turn integer,
@@ -99,7 +103,7 @@ CREATE TABLE data_agent_internal.steps (
   diagnostics text,  -- for a person's message that is more than text, its content items
   call_id text,
   tool_type text,
-  waits_for text,  -- answer, approval or client
+  waits_for text CHECK (waits_for IN ('answer', 'approval', 'client')),
   delegated_to integer,
   writes boolean NOT NULL,
   approved_by text,
