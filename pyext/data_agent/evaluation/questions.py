@@ -129,7 +129,8 @@ def _question(number: int, where: str, pairs: list[tuple[str, Any]]) -> Question
             raise Problem(f'{where}: {key} is "{said[:60]}"', "Write true or false.")
         return _TRUTH[said.lower()]
 
-    listed = [item if isinstance(item, list) else [item] for key, item in pairs if key in _gold_keys(fields)]
+    gold_keys = _gold_keys(fields)
+    listed = [item if isinstance(item, list) else [item] for key, item in pairs if key in gold_keys]
     gold = [sql for items in listed for item in items if (sql := as_text("gold", item))]
     said = {key: as_text(key, fields.get(key)) for key in ("id", "question", "instructions", "db", "category")}
     if not said["question"] or not gold:
