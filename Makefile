@@ -2,13 +2,14 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 # A major version to provision from conda-forge, or the bin folder of an installed PostgreSQL.
 POSTGRES ?= 18
+BASE_URL ?= http://localhost:11434/v1
 MAJORS ?= 15 16 17 18
 BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q --postgres=$(POSTGRES)
 COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test lint conformance soak live matrix lock bench bench-search generated wheel package
+.PHONY: demo test lint conformance soak live matrix lock bench bench-search accuracy generated wheel package
 
 demo: $(READY)
 	$(BIN)/data-agent demo
@@ -34,6 +35,9 @@ bench: .venv-bench/ready
 bench-search: $(READY)
 	$(BIN)/python tests/bench/search/run.py --data=$(DATA) $(ARGS)
 
+accuracy: .venv-accuracy/ready
+	.venv-accuracy/bin/python tests/bench/accuracy/run.py --data=$(DATA) --base-url=$(BASE_URL) --model=$(MODEL) $(ARGS)
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -55,6 +59,7 @@ lock: $(READY)
 	$(COMPILE) --group backend -o pyext/data_agent/installer/backend.txt
 	$(COMPILE) pyproject.toml --group dev -c pyext/data_agent/installer/backend.txt -o requirements/dev.txt
 	$(COMPILE) pyproject.toml --group bench -o requirements/bench.txt
+	$(COMPILE) pyproject.toml --group accuracy -o requirements/accuracy.txt
 
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
@@ -64,8 +69,8 @@ $(READY): pyproject.toml requirements/dev.txt
 	$(BIN)/python -m compileall -q pyext
 	touch $@
 
-.venv-bench/ready: $(READY) requirements/bench.txt
-	$(BIN)/uv venv -q --clear -p .venv .venv-bench
-	$(BIN)/uv pip install -q -p .venv-bench --compile-bytecode -r requirements/bench.txt
-	$(BIN)/uv pip install -q -p .venv-bench --no-deps -e .
+.venv-%/ready: $(READY) requirements/%.txt
+	$(BIN)/uv venv -q --clear -p .venv $(@D)
+	$(BIN)/uv pip install -q -p $(@D) --compile-bytecode -r requirements/$*.txt
+	$(BIN)/uv pip install -q -p $(@D) --no-deps -e .
 	touch $@

@@ -40,7 +40,7 @@ class Gold:
             cursor.execute(sql)
             yield
 
-    def _read(self, sql: str) -> tuple[list[str], list[str], list[list[Cell]]]:
+    def read(self, sql: str) -> tuple[list[str], list[str], list[list[Cell]]]:
         """Names, types and rows."""
         with self._declared(sql):
             result = self._connection.execute(f"FETCH {RESULT_ROWS + 1} FROM gold", prepare=False).pgresult
@@ -72,7 +72,7 @@ class Gold:
             return error.diag.message_primary
 
     def expected(self, sql: str, question: Question) -> Expected:
-        names, types, rows = self._read(sql)
+        names, types, rows = self.read(sql)
         columns = comparison.columns_of(types, rows)
         ranked = self._ranked(sql, names, len(rows)) if question.ordered or _CUTS_ROWS.search(sql) else None
         if ranked and not comparison.difference(ranked, columns):
@@ -85,7 +85,7 @@ class Gold:
         if not count or not (rewritten := _with_sort_keys(sql, names, count)):
             return None
         try:
-            _, types, rows = self._read(rewritten[0])
+            _, types, rows = self.read(rewritten[0])
         except (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.DataError, Problem):
             return None
         ties = groupby(rows, lambda row: [_sort_value(types[place], row[place]) for place in rewritten[1]])

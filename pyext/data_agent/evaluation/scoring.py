@@ -21,6 +21,7 @@ from .gold import Gold
 from .questions import Question
 
 MOST_MISTAKES = 20
+NO_QUERY = "no query succeeded"
 _USAGE = """
 SELECT model_calls, tool_calls, input_tokens, output_tokens, cost
 FROM data_agent.user_ai_agent_team_history WHERE team_exec_id = %s
@@ -125,11 +126,15 @@ def _judge(mark: Mark, response: Json, expected: list[comparison.Expected]) -> N
     if response["status"] != "completed":
         mark.reason = "it paused for a person or a client"
     elif not query:
-        mark.reason = "no query succeeded"
+        mark.reason = NO_QUERY
     elif query.get("truncated"):
         mark.reason = "its result was cut short by the tool's max_rows or size limit"
     else:
         table = query["result_set"]
         given = comparison.columns_of([each["type"] for each in table["resultSetMetaData"]["rowType"]], table["data"])
-        differences = [comparison.difference(each, given) for each in expected]
-        mark.outcome, mark.reason = ("wrong", differences[0]) if all(differences) else ("right", None)
+        compare(mark, expected, given)
+
+
+def compare(mark: Mark, expected: list[comparison.Expected], given: list[comparison.Column]) -> None:
+    differences = [comparison.difference(each, given) for each in expected]
+    mark.outcome, mark.reason = ("wrong", differences[0]) if all(differences) else ("right", None)
