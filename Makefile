@@ -12,7 +12,7 @@ COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate
 .PHONY: demo test lint conformance soak live matrix lock bench bench-search accuracy generated wheel package
 
 demo: $(READY)
-	$(BIN)/data-agent demo
+	$(BIN)/data-agent demo $(if $(MODEL),--local '$(MODEL)')
 
 test: $(READY)
 	$(PYTEST) -n 2 $(ARGS)

@@ -12,10 +12,11 @@ BEGIN
     SELECT * FROM json_populate_recordset(NULL::data_agent_internal.runs, run_rows)
     ON CONFLICT (run_id) DO UPDATE SET
       (state, is_waiting, end_date, last_write, deadline, seconds_used, error_code, error_message,
-       model_calls, tool_calls, input_tokens, output_tokens, cost) =
+       model_calls, tool_calls, input_tokens, output_tokens, cost, outcome) =
       (excluded.state, excluded.is_waiting, excluded.end_date, excluded.last_write, excluded.deadline, excluded.seconds_used,
        excluded.error_code, excluded.error_message,
-       excluded.model_calls, excluded.tool_calls, excluded.input_tokens, excluded.output_tokens, excluded.cost)
+       excluded.model_calls, excluded.tool_calls, excluded.input_tokens, excluded.output_tokens, excluded.cost,
+       excluded.outcome)
     RETURNING run_id, cancel_requested
   )
   SELECT array_agg(run_id) INTO cancelled FROM written WHERE cancel_requested;

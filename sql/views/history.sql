@@ -19,7 +19,8 @@ CALL pg_temp.publish('ai_agent_team_history', 'One row for each run of a team, o
   ['input_tokens', 'input_tokens', 'Tokens sent to models, cached ones included.'],
   ['output_tokens', 'output_tokens', 'Tokens that models wrote.'],
   ['cost', 'cost', 'At the prices of the time; NULL without a price.'],
-  ['definition_hash', 'definition_hash', 'Changes whenever the team or any of its parts does.']]);
+  ['definition_hash', 'definition_hash', 'Changes whenever the team or any of its parts does.'],
+  ['outcome', 'outcome', 'For a run that succeeded: answered; no_data if no tool gave any; unsupported if a figure has no source.']]);
 
 CALL pg_temp.publish('ai_agent_task_history', 'One row for each task of a run.', $$(
     SELECT t.*, prompt.input, (

@@ -8,6 +8,7 @@ import typer
 
 from ..problem import Problem
 from ..sandbox.cluster import DATABASE, Cluster, sandbox_cluster
+from ..sandbox.ollama import sandbox_ollama
 from . import terminal
 
 app = typer.Typer()
@@ -43,9 +44,10 @@ def psql(context: typer.Context, user: User = "postgres") -> None:
 
 @app.command()
 def down(delete: Annotated[bool, typer.Option("--delete", help="Also delete its data.")] = False) -> None:
-    """Stop it. Its data stays for the next `up`."""
+    """Stop it, with its local model. Its data stays for the next `up`."""
     sandbox = sandbox_cluster()
     sandbox.stop()
+    sandbox_ollama().stop()
     if delete and sandbox.folder.exists():
         shutil.rmtree(sandbox.folder)
     terminal.say("The sandbox is stopped" + (", and its data is deleted." if delete else "."))

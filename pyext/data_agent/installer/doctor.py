@@ -90,8 +90,7 @@ def _leftovers(connection: Connection) -> Finding:
 
 
 def _model(connection: Connection, name: str, send: bool) -> str:
-    key = _call(connection, "probe_model", f'"{name}"', str(send).lower())[0]
-    return f"{'answers' if send else 'not called'} ({key})"
+    return _call(connection, "probe_model", f'"{name}"', str(send).lower())[0]
 
 
 def examine(connection: Connection, call_models: bool) -> Iterator[Finding]:

@@ -40,7 +40,8 @@ MEANINGS = {
     Code.JOURNAL: "History could not be written, so the run did not start or go on.",
     Code.CANCELLED: "`cancel_run` or `drop_thread` ended the run.",
     Code.LOST: "In history only: the run's backend ended before the run did.",
-    Code.INCOMPLETE: "The answer was cut off, refused or empty, or kept ignoring `tool_choice` or `output_schema`.",
+    Code.INCOMPLETE: "The answer was cut off, refused or empty, or kept ignoring `tool_choice` or `output_schema`, "
+    "or the model's calls kept failing.",
     Code.DAILY_LIMIT: "The role or end user has used up its daily tokens or cost.",
     Code.INTERNAL: "A fault in pg-data-agent. The server log has the traceback.",
 }
@@ -56,6 +57,8 @@ class AgentError(Exception):
         self.hint = hint
         self.detail = detail
         self.run_id: str | None = None
+        # The rest of a batch would fail in the same way.
+        self.affects_every_run = code in (Code.JOURNAL, Code.DAILY_LIMIT, Code.WRONG_STATE)
 
     def as_json(self) -> dict[str, str | None]:
         return {"code": self.code, "message": self.message, "request_id": self.run_id, "hint": self.hint}

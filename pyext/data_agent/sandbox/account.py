@@ -5,6 +5,7 @@ import os
 import pwd
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -29,6 +30,19 @@ def server_account() -> pwd.struct_passwd:
                 options = ("--system", "--no-create-home", "--shell", "/usr/sbin/nologin")
                 subprocess.run([_USERADD, *options, SYSTEM_ACCOUNT], check=True)
     return pwd.getpwnam(SYSTEM_ACCOUNT)
+
+
+def as_server_account() -> dict[str, Any]:
+    """The arguments that make subprocess start a program as that account."""
+    account = server_account()
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def make_private_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)  # It may have been there, and the server trusts whoever can enter.
+    account = server_account()
+    os.chown(folder, account.pw_uid, account.pw_gid)
 
 
 def _is_missing() -> bool:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from ..problem import Problem
 from . import programs
-from .account import home, server_account
+from .account import as_server_account, home, make_private_folder
 
 DATABASE = "shop"
 
@@ -34,15 +34,10 @@ class Cluster:
 
     def run(self, program: str, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
         """One of the server's programs, as the server's account."""
-        account = server_account()
-        as_root = os.geteuid() == 0
         # Our own PG* and PYTHON* variables would lead the server and its Python astray.
         environment = {name: text for name, text in os.environ.items() if not name.startswith(("PG", "PYTHON"))}
         done = subprocess.run(
             [self.programs / program, *map(str, arguments)],
-            user=account.pw_uid if as_root else None,
-            group=account.pw_gid if as_root else None,
-            extra_groups=[] if as_root else None,
             env=environment | {"PATH": f"{self.programs}:/usr/bin:/bin", "HOME": str(self.folder), "LC_ALL": "C"},
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
@@ -50,6 +45,7 @@ class Cluster:
             text=True,
             start_new_session=True,
             check=False,
+            **as_server_account(),
         )
         if check and done.returncode:
             logged = self.log.read_text(errors="replace")[-1500:] if self.log.exists() else ""
@@ -58,10 +54,7 @@ class Cluster:
         return done
 
     def make_folder(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.chmod(0o700)  # It may have been there, and the server trusts whoever can enter.
-        account = server_account()
-        os.chown(self.folder, account.pw_uid, account.pw_gid)
+        make_private_folder(self.folder)
 
     def create(self) -> None:
         self.make_folder()

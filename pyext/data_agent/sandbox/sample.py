@@ -7,10 +7,12 @@ from ..files.applying import apply_files
 from ..installer.install import Report, install
 from . import programs
 from .cluster import DATABASE, Cluster, sandbox_cluster
+from .ollama import sandbox_ollama
 
 SHOP = Path(__file__).with_name("shop")
 SELLERS = ("head_office", "europe_sales")
 AUDITOR = "auditor"
+LOCAL_MODEL = "sandbox_ollama"
 
 
 def up(report: Report) -> Cluster:
@@ -28,7 +30,16 @@ def up(report: Report) -> Cluster:
         if not value(connection, "SELECT to_regnamespace('shop')"):
             report("Stocking the shop")
             stock(connection)
+        if local_model(connection):
+            sandbox_ollama().start()
     return sandbox
+
+
+def local_model(connection: Connection) -> str | None:
+    """The name in Ollama of the model that `demo --local` has set up."""
+    sql = "SELECT spec::json ->> 'model' FROM data_agent.dba_ai_agent_models WHERE model_name = %s"
+    name: str | None = value(connection, sql, LOCAL_MODEL)
+    return name
 
 
 def stock(connection: Connection) -> None:

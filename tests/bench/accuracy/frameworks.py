@@ -4,6 +4,8 @@ A peer takes a database, a model and an HTTP client, and returns a function from
 meant to run and its written answer.
 """
 
+from functools import partial
+
 import openai
 import sqlalchemy
 
@@ -13,7 +15,7 @@ MOST_ROWS = 1000
 MOST_GRAPH_STEPS = 40
 
 
-def llamaindex(engine, schema, model, http):
+def llamaindex(engine, schema, model, http, writes_answers=True):
     from llama_index.core import MockEmbedding, SQLDatabase
     from llama_index.core.query_engine import NLSQLTableQueryEngine
     from llama_index.llms.openai_like import OpenAILike
@@ -26,10 +28,14 @@ def llamaindex(engine, schema, model, http):
         context_window=model.context_window,
         timeout=model.seconds,
         http_client=http,
+        # It throws away whatever follows this heading of its prompt.
+        additional_kwargs={} if writes_answers else {"stop": ["SQLResult:"]},
         **model.options,
     )
     # It demands an embedding model, and uses none when it is given all the tables.
-    query_engine = NLSQLTableQueryEngine(SQLDatabase(engine, schema), llm=llm, embed_model=MockEmbedding(embed_dim=1))
+    query_engine = NLSQLTableQueryEngine(
+        SQLDatabase(engine, schema), llm=llm, embed_model=MockEmbedding(embed_dim=1), synthesize_response=writes_answers
+    )
 
     def ask(question):
         response = query_engine.query(question)
@@ -71,7 +77,12 @@ def langchain(engine, schema, model, http):
     return ask
 
 
-PEERS = {"LlamaIndex": llamaindex, "LangChain": langchain}
+PEERS = {
+    "LlamaIndex": llamaindex,
+    # The same queries for a third of the tokens, where only the accuracy is wanted.
+    "LlamaIndex-SQL": partial(llamaindex, writes_answers=False),
+    "LangChain": langchain,
+}
 
 
 def reader(url):

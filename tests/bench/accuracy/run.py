@@ -109,7 +109,12 @@ def read_options():
     parser.add_argument("--context-window", type=int, default=8192)
     parser.add_argument("--options", type=json.loads, default={"temperature": 0, "max_tokens": 400}, help="as JSON")
     parser.add_argument("--set", choices=SETS, default="report")
-    parser.add_argument("--only", nargs="+", choices=[summary.OURS, *frameworks.PEERS], default=[summary.OURS, *frameworks.PEERS])
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[summary.OURS, *frameworks.PEERS],
+        default=[summary.OURS, "LlamaIndex", "LangChain"],
+    )
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth question")
     parser.add_argument("--concurrency", type=int, default=1, help="above 1, seconds include waiting for the server")
     parser.add_argument("--results", type=Path, help="marks are added to this file, and those in it are not repeated")
@@ -132,7 +137,11 @@ def main():
             url, schema = load(cluster, given.data, name, model)
             for who in given.only:
                 asked = [each for each in found if each.db == name and each.id not in done[who]]
-                run = partial(ours, url) if who == summary.OURS else partial(theirs, frameworks.PEERS[who], url, schema, model)
+                run = (
+                    partial(ours, url)
+                    if who == summary.OURS
+                    else partial(theirs, frameworks.PEERS[who], url, schema, model)
+                )
                 # The first question goes alone, so that the others find the schema in the server's cache.
                 for mark in chain(run(asked[:1], 1), run(asked[1:], given.concurrency)):
                     if mark.outcome == "error":

@@ -14,9 +14,9 @@ from ..definitions.store import Definition
 from ..entry import entry
 from ..journal import connection
 from ..journal.connection import Session
-from ..models import keys
-from ..models.client import Attempts, Client
-from ..models.messages import Exchange, Prompt
+from ..models import checkup, keys
+from ..models.client import Client
+from ..models.endpoint import Attempts
 from ..tools.sql import parsing, results
 
 PROBE_SECONDS = 60
@@ -48,17 +48,19 @@ def _is_for_embeddings(model: Definition) -> bool:
 
 @entry("model")
 def probe_model(caller: Caller, name: str, send: str) -> str:
-    """Says where its key comes from, after one tiny request if `send`."""
+    """Says where its key comes from and, if `send`, what one small request shows of it."""
     caller.require_admin("test models")
     definition = privileged(store.require)(caller, "model", name)
     model = definition.read(Model)
     client = Client(structs.replace(model, max_retries=0, timeout=min(model.timeout, PROBE_SECONDS)))
     attempts = Attempts(time.monotonic() + PROBE_SECONDS)
-    if send == "true" and _is_for_embeddings(definition):
-        loop.run(client.post("/embeddings", {"model": model.model, "input": ["test"]}, attempts))
-    elif send == "true":
-        loop.run(client.complete(Exchange("Reply with one word.", [Prompt("Say OK.")]), attempts))
-    return f"key from ${model.api_key_env}" if model.api_key_env else "key stored" if keys.read(model) else "no key"
+    key = f"key from ${model.api_key_env}" if model.api_key_env else "key stored" if keys.read(model) else "no key"
+    if send != "true":
+        return f"not called ({key})"
+    if _is_for_embeddings(definition):
+        loop.run(client.endpoint.post("/embeddings", {"model": model.model, "input": ["test"]}, attempts))
+        return f"answers ({key})"
+    return f"answers ({key}); {loop.run(checkup.examine(client, attempts))}"
 
 
 @entry()

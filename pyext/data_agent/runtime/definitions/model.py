@@ -37,6 +37,7 @@ class ModelSpec(Spec, kw_only=True):
     max_retries: Annotated[int, Meta(ge=0, le=20)] = 3
     max_concurrency: Annotated[int, Meta(ge=1, le=CONCURRENCY)] | None = None
     context_window: Annotated[int, Meta(ge=256, le=100_000_000)] = 128_000
+    tool_calling: Literal["auto", "native", "constrained"] = "auto"
     price: Price | None = None
 
 
@@ -54,6 +55,8 @@ def check(document: Json, draft: Draft) -> Model:
         draft.problems.add("provider", "is required: openai for any compatible server, or anthropic")
     with draft.problems.at("base_url"):
         model.base_url = _base_url(model.base_url.strip() or _BASE_URLS[model.provider], model.provider)
+    if model.tool_calling == "constrained" and (model.provider != "openai" or "/responses" in model.base_url):
+        draft.problems.add("tool_calling", "constrained needs a server that speaks Chat Completions")
     for key in _OURS:
         if key in model.options:
             draft.problems.add(f"options.{key}", "is set by the engine; remove it")

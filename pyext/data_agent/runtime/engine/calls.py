@@ -7,6 +7,7 @@ from .. import jsontext, limits
 from ..errors import AgentError, Code, choose_from, excerpt
 from ..journal.rows import State, Step
 from ..jsontext import Json
+from ..models import markup
 from ..models.messages import Call, Result
 from ..tools.base import Invocation, Tool
 from . import prompting
@@ -25,9 +26,7 @@ async def settle(task: "TaskLoop", calls: list[Call], steps: dict[str | None, St
             continue
         tool = task.tool(call.name)
         if step:  # It was on offer when it was called, whatever tool_choice says now.
-            await _resume(
-                task, call, next((each for each in task.assignment.tools if each.name == call.name), None), step
-            )
+            await _resume(task, call, task.assignment.tool(call.name), step)
         elif refusal := _refusal(task, call, tool):
             step = _add_step(task, call, tool, State.RUNNING)
             step.attempts = 0  # It never ran, so it does not satisfy tool_choice.
@@ -39,6 +38,8 @@ async def settle(task: "TaskLoop", calls: list[Call], steps: dict[str | None, St
 
 
 def _refusal(task: "TaskLoop", call: Call, tool: Tool | None) -> AgentError | None:
+    if call.problem == markup.UNREADABLE:
+        return AgentError(Code.INVALID, call.problem, "Call the tool again.")
     if not tool:
         remedy = choose_from(call.name, [each.name for each in task.tools if each.is_offered])
         return AgentError(Code.NOT_FOUND, f'there is no tool "{call.name}" on offer', remedy)

@@ -37,6 +37,9 @@ class Assignment(Struct):
     client: Client | None  # None for `builtin`.
     tools: list[Tool]
 
+    def tool(self, name: str | None) -> Tool | None:
+        return next((tool for tool in self.tools if tool.name == name), None)
+
 
 class Cast:
     def __init__(self, caller: Caller, blueprint: Blueprint) -> None:
@@ -62,7 +65,7 @@ class Cast:
 
     @cached_property
     def largest_window(self) -> int:
-        return max((each.client.model.context_window for each in self.everyone if each.client), default=8000)
+        return max((each.client.window for each in self.everyone if each.client), default=8000)
 
     def _client(self, model_id: str) -> Client:
         if model_id not in self._clients:
@@ -77,7 +80,7 @@ class Cast:
         task = parts[member.task].read(Task) if member.task else Task()
         model = self.blueprint.model(agent.model)
         client = None if model.name == "builtin" else self._client(model.id)
-        setting = Setting(self.caller, parts, self._client, client.model.context_window if client else None)
+        setting = Setting(self.caller, parts, self._client)
         tools: list[Tool] = []
         for entry in [*agent.tools, *(each for each in task.tools if each not in agent.tools)]:
             if isinstance(entry, str):

@@ -82,12 +82,11 @@ class Filling:
             self._answered += 1
             reply = runner.final_reply(run)
             row.value = reply.output if self._cast.everyone[-1].agent.output_schema is not None else reply.text.strip()
-            self._outcomes.append(
-                (row, run.row.run_id, AgentError(Code.INCOMPLETE, reply.text) if reply.declined else None)
-            )
+            refusal = AgentError(Code.INCOMPLETE, reply.text) if reply.declined or reply.unsupported else None
+            self._outcomes.append((row, run.row.run_id, refusal))
         except Exception as raised:
             error = as_agent_error(raised)
-            if error.code in (Code.JOURNAL, Code.DAILY_LIMIT, Code.WRONG_STATE):  # Every other row would fail too.
+            if error.affects_every_run:
                 raise
             self._outcomes.append((row, error.run_id, error))
         finally:

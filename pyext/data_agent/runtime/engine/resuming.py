@@ -47,7 +47,7 @@ async def load(session: Session, caller: Caller, run_id: str, said: Said, turn: 
     run.tasks, run.turn_row = stored.tasks, stored.last_turn
     run.steps += stored.steps
     _check_reply(run, _waiting(run))
-    room = cast.largest_window * transcript.BYTES_PER_TOKEN
+    room = cast.largest_window
     run.history = await transcript.of_thread(session, stored.first_parent, room) + transcript.context_of(run.steps)
     run.undone = await receipts.undone(session, run.steps)
     row.backend_pid = os.getpid()

@@ -145,7 +145,7 @@ class Run:
 
     def fail(self, error: AgentError) -> None:
         message = jsontext.storable(error.message)
-        self.row.error_code = error.code
+        self.row.error_code, self.row.outcome = error.code, None
         rows: list[RunRow | TaskRow | Step] = [self.row, *self.tasks, *self.steps]
         for row in rows:
             if isinstance(row, Step) and row.kind == "tool" and not row.end_date:

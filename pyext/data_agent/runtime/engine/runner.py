@@ -12,7 +12,7 @@ from ..journal.connection import Session
 from ..journal.rows import RunRow, State, new_message_id, new_run_id
 from ..jsontext import Json
 from ..models.messages import Reply
-from . import response, resuming, transcript
+from . import response, resuming, review, transcript
 from .budget import Allowances
 from .cast import Cast
 from .request import Request, Said
@@ -100,7 +100,7 @@ async def _new_run(session: Session, cast: Cast, request: Request, parent: int) 
     run.warnings += request.warnings
     run.history = [*request.earlier, *said.results.values()]
     if parent:
-        run.history = await transcript.of_thread(session, parent, cast.largest_window * transcript.BYTES_PER_TOKEN)
+        run.history = await transcript.of_thread(session, parent, cast.largest_window)
     run.add_step("user" if said.text else "answer", **said.as_step())
     if request.thread_id:
         run.add_turn(request.thread_id, parent)
@@ -128,6 +128,7 @@ async def _drive(run: Run) -> Run:
             run.pause()
             await run.save()  # A cancel_run that came just before would otherwise leave it waiting.
         else:
+            row.outcome = review.outcome(run, final_reply(run))
             row.end(State.SUCCEEDED)
             await run.write()
     except BaseException as cause:

@@ -1,25 +1,22 @@
 """The loop: one agent on one task. Ask the model, settle its calls, and repeat until it answers."""
 
-import asyncio
-import time
+import math
 
 from .. import jsontext
-from ..errors import AgentError, Code
-from ..journal import spending
 from ..journal.rows import State, Step, TaskRow
 from ..models import builtin
-from ..models.client import Attempts, Client
-from ..models.messages import Exchange, Message, Offer, Prompt, Reply, Result, portable_id, wire_name
+from ..models.client import Client
+from ..models.messages import Message, Prompt, Reply, portable_id, wire_name
 from ..tools.base import Tool
-from . import calls, prompting, transcript
+from . import asking, calls, prompting, repetition, review, transcript
 from .budget import Allowance, Allowances
 from .cast import SUPERVISOR, Assignment
 from .delegation import Delegate
 from .request import ToolChoice
 from .run import Run
 
-MOST_CORRECTIONS = 2
-_TRIMMED = "Earlier messages or long results were left out to fit the model's context window. They are still stored."
+# The SQL tools' schemas may take about two thirds of a request between them.
+PROMPT_BYTES_PER_TOKEN = 2
 
 
 class TaskLoop:
@@ -41,7 +38,8 @@ class TaskLoop:
         ]
         self.tools = [] if self.choice.type == "none" else offered
         self.messages: list[Message] = run.history + transcript.of_steps(self.steps, run.undone)
-        self._system: str | None = None
+        self.instructions = ""
+        self._prompt_bytes = math.inf
 
     @classmethod
     def start(cls, run: Run, assignment: Assignment, within: Allowances, instruction: str = "") -> "TaskLoop":
@@ -72,6 +70,16 @@ class TaskLoop:
     def steps(self) -> list[Step]:
         return self._allowance.steps()
 
+    @property
+    def question(self) -> str:
+        return self.run.steps[self.row.input_step].input or ""
+
+    @property
+    def has_data(self) -> bool:
+        """Whether one of its queries or searches has succeeded."""
+        called = (self.assignment.tool(step.name) for step in self.steps if step.state == State.SUCCEEDED)
+        return any(tool and tool.reads_data for tool in called)
+
     def tool(self, name: str) -> Tool | None:
         return next((tool for tool in self.tools if tool.name == name), None)
 
@@ -93,11 +101,10 @@ class TaskLoop:
                 if self.run.row.state == State.RESUMING:
                     self.run.move((State.RESUMING,), State.RUNNING)
                 step, reply = await self._next_reply()
-                correction = None if reply.calls else self._review(reply)
+                correction = None if reply.calls else review.correction(self, reply)
                 self._store(step, reply)
                 if correction:
-                    self.run.add_step("prompt", self.row, input=correction)
-                    self.messages.append(Prompt(correction, is_note=True))
+                    self._tell(correction)
                 elif not reply.calls:
                     self.row.result_step = step.position
                     self.row.end(State.SUCCEEDED)
@@ -126,8 +133,11 @@ class TaskLoop:
         reply = None
         if len(steps) == 1 and steps[0].kind != "answer":
             reply = builtin.verified_call(steps[0].input or "", self.tools)
+        elif client and client.is_constrained:
+            reply = repetition.mended_call(self)
         if client and not reply:
-            step, reply = await self._call_model(client)
+            repetition.check(self)
+            step, reply = await asking.next_reply(self, client)
         else:
             if not reply and not self.run.is_live:  # It may look values up, so it must show as running.
                 await self.run.save()
@@ -148,54 +158,34 @@ class TaskLoop:
                 call.id = portable_id(f"{step.run_id}/{step.position}/{place}")
             taken.add(call.id)
 
-    def _exchange(self, client: Client) -> Exchange:
-        self._system = self._system or prompting.system(
-            self.assignment, self.tools, self.messages, self.run.cast.caller
-        )
-        offers = [Offer(tool.name, tool.description, tool.schema) for tool in self.tools if tool.is_offered]
-        window = client.model.context_window
-        room = (window - min(window // 4, 16_000)) * transcript.BYTES_PER_TOKEN
-        room -= len(self._system.encode()) + len(jsontext.encode(offers))
-        messages, trimmed = transcript.fitted(self.messages, room)
-        if trimmed and _TRIMMED not in self.run.warnings:
-            self.run.warnings.append(_TRIMMED)
-        owed = self._owed()
-        forced = owed[0] if owed and self.choice.type == "tool" else None
-        return Exchange(self._system, messages, offers, must_call=bool(owed), tool=forced)
+    def system(self, room: int) -> str:
+        """The system prompt for a request of so many tokens. It is kept, so that the task's calls all start alike."""
+        self._fit_tools(room)
+        if not self.instructions:
+            self.instructions = prompting.system(self.assignment, self.tools, self.messages, self.run.cast.caller)
+        return self.instructions
 
-    async def _call_model(self, client: Client) -> tuple[Step, Reply]:
-        run = self.run
-        for limit in run.cast.blueprint.daily_limits:
-            await spending.check(run.session, run.cast.caller, limit)
-        number = sum(step.kind == "model" for step in self.steps)
-        step = run.add_step("model", self.row, State.RUNNING, name=client.model.name, step=number)
-        run.row.model_calls += 1
-        async with run.saving():
-            exchange = self._exchange(client)
-        attempts = Attempts(time.monotonic() + self.budget.seconds_left)
-        try:
-            async with asyncio.timeout(self.budget.seconds_left) as run.interruptible:
-                reply, usage = await client.complete(exchange, attempts)
-        except TimeoutError:
-            run.check_not_stopped()
-            raise self.budget.out_of_time() from None
-        finally:
-            run.interruptible = None
-            step.attempts = attempts.count
+    def _fit_tools(self, room: int) -> None:
+        readers = [tool for tool in self.tools if tool.is_guarded_query]
+        share = int(room * PROMPT_BYTES_PER_TOKEN / (len(readers) or 1))
+        if share < self._prompt_bytes * 0.9:
+            self._prompt_bytes, self.instructions = share, ""
+        for tool in readers:  # The runs of a batch share their tools.
+            tool.fit(int(self._prompt_bytes))
 
-        step.output = jsontext.dumps(reply)  # Kept in history even if the run fails on it.
-        await run.charge(step, usage, client.cost(usage))
-        self.budget.check_tokens(needed=0)
-        if reply.incomplete and reply.calls and not any(call.problem for call in reply.calls):
-            # Its arguments parse, but nobody knows that they are all there.
-            reply.calls[-1].problem = f"the reply {reply.incomplete}"
-        elif not reply.calls and (reply.incomplete or not reply.text.strip()):
-            message = f'the reply of model "{client.model.name}" {reply.incomplete or "was empty"}'
-            hint = "What it wrote is in user_ai_agent_model_history. An output limit is set in the model's options."
-            raise AgentError(Code.INCOMPLETE, message, hint)
-        return step, reply
+    def add_notes(self, client: Client) -> None:
+        """What the tools know of this one question comes after it, so that the prompt's start suits every question."""
+        if all(step.kind in ("user", "prompt") for step in self.steps):
+            self._fit_tools(client.room)
+            notes = (tool.notes(self.question, client.is_constrained) for tool in self.tools)
+            if text := "\n".join(filter(None, notes)):
+                self._tell(text)
 
-    def _owed(self) -> list[str]:
+    def _tell(self, text: str) -> None:
+        self.run.add_step("prompt", self.row, input=text)
+        self.messages.append(Prompt(text, is_note=True))
+
+    def owed(self) -> list[str]:
         """The tools of which tool_choice still demands one (`required`) or all (`tool`)."""
         if self.choice.type not in ("required", "tool"):
             return []
@@ -208,23 +198,3 @@ class TaskLoop:
             if any(name not in of_run and not self.tool(name) for name in self.choice.name):
                 return ["delegate"]
         return [name for name in self.choice.name if name not in used and self.tool(name)]
-
-    def _review(self, reply: Reply) -> str | None:
-        """Finishes an answer, or says what the model must correct."""
-        results = [message for message in self.messages if isinstance(message, Result)]
-        if owed := self._owed():
-            complaint: str | None = f"tool_choice requires a call to {' or '.join(map(wire_name, owed))} first"
-        elif (schema := self.assignment.agent.output_schema) is not None:
-            complaint = prompting.read_output(reply, schema)
-        else:
-            complaint = None
-            for tool in self.assignment.tools:
-                tool.finish(reply, results, self.run.warnings)
-        if not complaint:
-            return None
-        reply.rejected = True
-        rejected = sum(transcript.reply_of(step).rejected for step in self.steps if step.kind == "model")
-        if not self.assignment.client or rejected >= MOST_CORRECTIONS:
-            hint = reply.text if reply.declined else "Use a more capable model, or loosen the demand."
-            raise AgentError(Code.INCOMPLETE, f"the model's answer was not accepted: {complaint}", hint)
-        return f"Your answer was not accepted: {complaint}. Try again."

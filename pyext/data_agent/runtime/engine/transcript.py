@@ -1,5 +1,6 @@
 """Stored steps as the conversation that a model reads."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct, structs
@@ -10,14 +11,15 @@ from ..journal import receipts, store
 from ..journal.connection import Session
 from ..journal.rows import State, Step
 from ..journal.store import StoredTurn
-from ..models import builtin
-from ..models.messages import Message, Prompt, Reply, Result
+from ..models import builtin, tokens
+from ..models.messages import Message, Prompt, Reply, Result, text_of
 
-# Low for English and about right for JSON and other scripts, so that an estimate errs towards fitting.
-BYTES_PER_TOKEN = 3
+# For the role's markers, and a call's id.
+TOKENS_PER_MESSAGE = 12
 TURNS_PER_PAGE = 250
 REPLIES = ("model", "builtin")
 _UNDONE = "This call's changes were rolled back or are not committed."
+_CUT = "Only the first rows are here. Aggregate in SQL."
 _NO_RESULT = {"error": "The run stopped before this call returned. It may not have been made."}
 
 
@@ -78,22 +80,22 @@ def _of_turn(turn: StoredTurn, undone: Collection[tuple[str, int]]) -> list[Mess
     return messages
 
 
-async def of_thread(session: Session, message_id: int, most_bytes: int) -> list[Message]:
+async def of_thread(session: Session, message_id: int, most_tokens: int) -> list[Message]:
     """The path to that message. Older turns that no context window would hold stay unread."""
     pages: list[list[Message]] = []
-    while message_id and most_bytes > 0:
+    while message_id and most_tokens > 0:
         turns = await store.ancestors(session, message_id, TURNS_PER_PAGE)
         undone = await receipts.undone(session, [step for turn in turns for step in turn.steps])
         pages.append([message for turn in reversed(turns) for message in _of_turn(turn, undone)])
         message_id = turns[-1].parent_message_id if len(turns) == TURNS_PER_PAGE else 0
-        most_bytes -= sum(map(_size, pages[-1])) if message_id else 0
+        most_tokens -= sum(map(_size, pages[-1])) if message_id else 0
     return [message for page in reversed(pages) for message in page]
 
 
 def _size(message: Message) -> int:
-    if isinstance(message, Result):
-        return len(message.text.encode()) + 40
-    return len(jsontext.encode(message)) + 20
+    """In tokens. A model's own reasoning goes back to it, and counts."""
+    thinking = message.thinking if isinstance(message, Reply) and message.opaque else []
+    return tokens.estimate("".join([text_of(message), *thinking]).encode()) + TOKENS_PER_MESSAGE
 
 
 def _paired(messages: list[Message]) -> list[list[Message]]:
@@ -110,7 +112,9 @@ def _paired(messages: list[Message]) -> list[list[Message]]:
                 if isinstance(later, Result):
                     results[later.call_id] = later
             answers = [results.get(call.id) or Result(call.id, call.name, False, _NO_RESULT) for call in message.calls]
-            if message.source == builtin.SOURCE and message.calls:
+            if message.mends and len(turns[-1]) > 2:
+                turns[-1][-2:] = [message, *answers]  # It takes the place of the call that it corrects.
+            elif message.source == builtin.SOURCE and message.calls:
                 # Servers that sign their own calls refuse one that they did not make, so it goes as text.
                 turns[-1] += (
                     Prompt(f"{call.name} was called for you with {jsontext.dumps(call.arguments)}. "
@@ -122,8 +126,22 @@ def _paired(messages: list[Message]) -> list[list[Message]]:
     return turns
 
 
+def _shortened(result: Result, room: int) -> Result:
+    """As much of its start as fits. A table loses whole rows, so that no number is cut in two."""
+    shown = result.shown
+    is_table = isinstance(shown, dict) and isinstance(shown.get("rows"), list) and "columns" in shown
+
+    def first(length: int) -> Result:
+        start = shown | {"rows": shown["rows"][:length], "note": _CUT} if is_table else {"start": result.text[:length]}
+        return structs.replace(result, value=start | {"truncated": True})
+
+    lengths = range(len(shown["rows"] if is_table else result.text))
+    shorter = first(max(0, bisect_right(lengths, room, key=lambda length: _size(first(length))) - 1))
+    return min(result, shorter, key=_size)
+
+
 def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool]:
-    """What fits in so many bytes, and whether anything was left out. A call never loses its result."""
+    """What fits in so many tokens, and whether anything was left out. A call never loses its result."""
     turns = _paired(messages)
     sizes = [sum(map(_size, turn)) for turn in turns]
     excess = sum(sizes) - room
@@ -140,9 +158,7 @@ def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool]:
     trimmed = first > 0 or excess > 0
     for place, message in enumerate(kept):
         if excess > 0 and isinstance(message, Result):
-            text = message.text
-            start = text[: max(0, len(text) - excess - 200) // 2]
-            kept[place] = Result(message.call_id, message.name, message.ok, {"truncated": True, "start": start})
+            kept[place] = _shortened(message, _size(message) - excess)
             excess -= _size(message) - _size(kept[place])
     if excess > 0:
         hint = "Shorten the message or the agent's instructions, or raise the model's context_window."

@@ -1,4 +1,4 @@
-"""The rows of sql/migrations/002_history.sql, field for column."""
+"""The rows of the history tables in sql/migrations, field for column."""
 
 import os
 import time
@@ -16,6 +16,12 @@ class State(StrEnum):
     RESUMING = "RESUMING"
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
+
+
+class Outcome(StrEnum):
+    ANSWERED = "answered"
+    NO_DATA = "no_data"
+    UNSUPPORTED = "unsupported"
 
 
 def now() -> datetime:
@@ -73,6 +79,7 @@ class RunRow(Timed, kw_only=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: Decimal | None = None
+    outcome: Outcome | None = None
 
 
 class TaskRow(Timed, kw_only=True):

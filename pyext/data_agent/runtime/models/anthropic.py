@@ -4,6 +4,7 @@ import zlib
 
 from .. import jsontext
 from ..jsontext import Json
+from . import markup
 from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, wire_ids, wire_name
 
 PATH = "/messages"
@@ -105,6 +106,7 @@ def read(body: Json, request: Json) -> tuple[Reply, Usage]:
             if block["type"] == "tool_use"
         ],
     )
+    markup.take_thinking(reply)
     note_ending(reply, body.get("stop_reason"), (body.get("stop_details") or {}).get("explanation"))
     if any(block["type"] in _THINKING for block in blocks):
         # Signed blocks must return in their place among the others. The calls are stored already.

@@ -1,37 +1,30 @@
-"""Calls a model's endpoint: keys, bounded retries, and errors that quote the provider."""
+"""Gets one reply from a model, adapting the request to what its server takes."""
 
 import asyncio
-import random
+import math
 import re
-import time
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
-from urllib.parse import urlsplit
 
 from .. import jsontext, limits
 from ..definitions.model import Model
-from ..errors import AgentError, Code, excerpt
+from ..errors import AgentError
 from ..jsontext import Json
-from . import anthropic, http, keys, openai, responses
-from .messages import Exchange, Provider, Reply, Usage
-from .throttle import Throttle
+from . import anthropic, argument_names, constrained, markup, openai, refusals, responses, servers, tokens, traits
+from .endpoint import Attempts, Endpoint
+from .messages import Exchange, Provider, Reply, Usage, count, wire_name
+from .refusals import Refusal
 
 PROVIDERS: dict[str, Provider] = {"openai": openai, "anthropic": anthropic}
-FIRST_WAIT_SECONDS = 0.5
-LONGEST_WAIT_SECONDS = 8
-# Anything shorter is a placeholder for a local server, and masking it would mangle answers.
-SHORTEST_SECRET = 8
+MOST_OVERFLOWS = 4
+# What is left of a prompt that the server found too long without saying by how much.
+SHRINKING = 0.65
+SMALLEST_WINDOW = 1024
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_REFUSES_SCHEMA = re.compile(r"response_format|json.schema|grammar|invalid format", re.IGNORECASE)
 
 # The models that have told this backend to use the Responses format.
 _moved: set[str] = set()
-
-
-class Attempts:
-    """One call's deadline on the monotonic clock, and how many requests it took."""
-
-    def __init__(self, deadline: float) -> None:
-        self.deadline = deadline
-        self.count = 0
 
 
 class Client:
@@ -40,112 +33,144 @@ class Client:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.source = f"{model.name}/{model.model}/{model.endpoint_token[:8]}"
-        self._base = urlsplit(model.base_url)
-        wants_responses = self._base.path.endswith(responses.PATH) or self.source in _moved
+        self.endpoint = Endpoint(model, PROVIDERS[model.provider])
+        wants_responses = self.endpoint.base.path.endswith(responses.PATH) or self.source in _moved
         self._provider: Provider = responses if wants_responses else PROVIDERS[model.provider]
-        self._throttle = Throttle(model.max_concurrency)
-        self._key = keys.read(model)
+        self.traits = traits.of(self.source)
+        self._asking = asyncio.Lock()
 
-    async def complete(self, exchange: Exchange, attempts: Attempts) -> tuple[Reply, Usage]:
-        provider = self._provider
-        request = {"model": self.model.model} | provider.request(exchange, self.source, self.model.options)
+    @property
+    def is_self_hosted(self) -> bool:
+        """No provider serves plain HTTP. Ollama behind TLS gives itself away in its first reply."""
+        return self.endpoint.base.scheme == "http" or self.traits.served is not None
+
+    @property
+    def should_ask_server(self) -> bool:
+        return self.is_self_hosted and self.traits.served is None
+
+    async def ask_server(self) -> None:
+        async with self._asking:  # The runs of a batch ask once between them.
+            if self.traits.served is None:
+                self.traits.served = await servers.ask(self.endpoint)
+                self.traits.window = self.traits.served.window or self.traits.window
+
+    @property
+    def window(self) -> int:
+        return min(self.model.context_window, self.traits.window or self.model.context_window)
+
+    @property
+    def answer_tokens(self) -> int:
+        """The part of the window that is kept for the reply, and for an estimate that was too low."""
+        stated = (count(self.model.options.get(key)) for key in _OUTPUT_LIMITS)
+        most = max(min(self.window // 4, anthropic.ANSWER_TOKENS), *stated)
+        return min(most, self.window * 7 // 8)
+
+    @property
+    def is_constrained(self) -> bool:
+        if self.model.tool_calling != "auto":
+            return self.model.tool_calling == "constrained"
+        return self._provider is openai and self.traits.needs_constraint and not self.traits.refuses_schemas
+
+    @property
+    def room(self) -> int:
+        """How many tokens a request may have, by our estimate."""
+        return int((self.window - self.answer_tokens) / self.traits.density)
+
+    async def complete(
+        self, exchange: Exchange, attempts: Attempts, refit: Callable[[int], Exchange]
+    ) -> tuple[Reply, Usage]:
+        """When the exchange turns out too long, `refit` makes it again for so many tokens."""
+        discarded, overflows = Usage(), 0
         while True:
+            window = self.window
             try:
-                body = await self.post(provider.PATH, request, attempts)
-                break
-            except AgentError as error:
-                # OpenAI's recent models take tools only in its newer format.
-                if provider.PATH == openai.PATH and "v1/responses" in error.message:
-                    _moved.add(self.source)
-                    self._provider = responses
-                    return await self.complete(exchange, attempts)
-                # Some reasoning models refuse a forced tool. The engine enforces the choice anyway.
-                unforced = re.search("tool.choice", error.message, re.IGNORECASE) and request.pop("tool_choice", None)
-                if not unforced and not provider.amend(request, error.message):
+                reply, usage, was_cut = await self._reply(exchange, attempts)
+            except Refusal as refusal:
+                if self._adapt(refusal, exchange):
+                    continue
+                if not refusal.is_too_long or overflows >= MOST_OVERFLOWS:
                     raise
+                self.traits.window = refusal.stated_window or self.traits.window
+            else:
+                if not was_cut:
+                    return reply, usage + discarded
+                if overflows >= MOST_OVERFLOWS:
+                    raise self.endpoint.failure(f"was given only {usage.input:,} tokens of its prompt by its server")
+                discarded += usage
+            overflows += 1
+            shrunk = int(tokens.estimate(exchange.text.encode()) * SHRINKING)
+            exchange = refit(self.room if self.window < window else min(self.room, shrunk))
+
+    def _adapt(self, refusal: Refusal, exchange: Exchange) -> bool:
+        """Whether the refusal has shown another way to talk to this model."""
+        before = self._provider, self.is_constrained
+        if self._provider is openai and "v1/responses" in refusal.message:
+            _moved.add(self.source)  # OpenAI's recent models take tools only in its newer format.
+            self._provider = responses
+        elif exchange.tools and refusal.refuses_tools:
+            self.traits.refuses_tools = True
+        elif exchange.tools and self.is_constrained and _REFUSES_SCHEMA.search(refusal.complaint):
+            self.traits.refuses_schemas = True
+        return (self._provider, self.is_constrained) != before
+
+    async def _reply(self, exchange: Exchange, attempts: Attempts) -> tuple[Reply, Usage, bool]:
+        """With whether the server left out part of the prompt."""
+        provider, sent, options = self._provider, exchange, self.model.options
+        is_constrained = bool(exchange.tools) and self.is_constrained
+        is_claude = provider is anthropic or "claude" in self.model.model
+        if is_constrained:
+            sent, options = constrained.rewrite(exchange, self.answer_tokens, options)
+        elif is_claude:
+            sent = argument_names.disguise(exchange)
+        request = {"model": self.model.model} | provider.request(sent, self.source, options)
+        body = await self._post(provider, request, attempts)
         try:
             reply, usage = provider.read(body, request)
         except (LookupError, TypeError, AttributeError):
-            raise self.failure(f"sent no reply: {_explanation(body)}") from None
-        if len(reply.calls) > limits.CALLS_PER_REPLY:
-            raise self.failure(f"made {len(reply.calls)} tool calls at once; the limit is {limits.CALLS_PER_REPLY}")
+            raise self.endpoint.failure(f"sent no reply: {refusals.explanation(body)}") from None
         reply.source = self.source
-        return reply, usage
+        if is_constrained:
+            constrained.read(reply)
+        if reply.calls and not is_constrained:
+            self.traits.lapses = 0
+        elif not reply.calls and exchange.tools and not _is_output(reply, exchange):
+            self.traits.lapses += markup.take_calls(reply, [wire_name(offer.name) for offer in exchange.tools])
+        if is_claude:
+            argument_names.restore(reply, exchange.tools)
+        if len(reply.calls) > limits.CALLS_PER_REPLY:
+            message = f"made {len(reply.calls)} tool calls at once; the limit is {limits.CALLS_PER_REPLY}"
+            raise self.endpoint.failure(message)
+        if body.get("system_fingerprint") == "fp_ollama":
+            await self.ask_server()
+        return reply, usage, self._learn_from_usage(sent, usage)
 
-    async def post(self, path: str, request: Json, attempts: Attempts) -> Any:
-        """The JSON that the endpoint answers with."""
-        url = self._base._replace(path=self._base.path.removesuffix(responses.PATH) + path).geturl()
-        headers = self._provider.headers(self._key, self.model.base_url)
-        data = jsontext.encode(request)
-        failures = 0
+    async def _post(self, provider: Provider, request: Json, attempts: Attempts) -> Json:
         while True:
-            successes = self._throttle.successes
-            wait = min(FIRST_WAIT_SECONDS * 2**failures, LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
-            async with self._throttle.slot():
-                attempts.count += 1
-                try:
-                    response = await http.post(url, headers, data, self.model.timeout, self.model.ca_file)
-                except http.TransportError as error:
-                    failure, may_pass, limited = self.failure(f"cannot be reached: {error}"), error.may_pass, False
-                else:
-                    if response.status == 200:
-                        self._throttle.succeeded()
-                        return self._decode(response)
-                    failure = self._refusal(response)
-                    limited = response.status == 429
-                    may_pass = response.status in (408, 409, 429) or response.status >= 500
-                    wait = max(wait, response.retry_after)
-                in_time = time.monotonic() + wait < attempts.deadline
-                if limited and in_time:
-                    self._throttle.slow_down(wait)
-            if not may_pass or failures >= self.model.max_retries:
-                raise failure
-            if not in_time:
-                failure.message += f" (a retry in {wait:.0f} s would pass the time budget)"
-                raise failure
-            await asyncio.sleep(wait)
-            # While other runs get through, a 429 only means that the batch is too fast.
-            failures = 0 if limited and self._throttle.successes > successes else failures + 1
+            try:
+                body: Json = await self.endpoint.post(provider.PATH, request, attempts)
+            except Refusal as refusal:
+                # Some reasoning models refuse a forced tool. The engine enforces the choice anyway.
+                unforced = re.search("tool.choice", refusal.message, re.IGNORECASE) and request.pop("tool_choice", None)
+                if not unforced and not provider.amend(request, refusal.complaint):
+                    raise
+            else:
+                return body
 
-    def _masked(self, data: bytes) -> bytes:
-        if self._key and len(self._key) >= SHORTEST_SECRET:
-            escaped = jsontext.encode(self._key)[1:-1]
-            for form in {self._key.encode(), escaped, escaped.replace(b"/", b"\\/")}:
-                data = data.replace(form, b"[key]")
-        return data
-
-    def _decode(self, response: http.Response) -> Any:
-        data = self._masked(response.body)
-        try:
-            return jsontext.parse(data, "its reply", limits.REPLY_BYTES)
-        except AgentError as error:
-            text = excerpt(" ".join(data[:2000].decode(errors="replace").split()))
-            if response.status == 200:
-                raise self.failure(f"sent no reply: {error.message}: {text}") from None
-            return text
-
-    def _refusal(self, response: http.Response) -> AgentError:
-        error = self.failure(f"answered HTTP {response.status}: {_explanation(self._decode(response))}")
-        if response.status in (401, 403):
-            error.hint = f"An administrator can store its key with `data-agent key set {self.model.name}`."
-        elif 300 <= response.status < 400:
-            error.hint = "Redirects are not followed. An administrator can set base_url to the final address."
-        elif response.status in (400, 413, 422):
-            error.hint = "Check the model's options, and that its context_window is no larger than the server's."
-        elif response.status == 404:
-            error.hint = (
-                f'Check its model, and that its base_url\'s path is right: it is "{self._base.path}", often "/v1".'
-            )
-        elif response.status == 429:
-            error.hint = "Try again later, or set max_concurrency on the model."
-        return error
-
-    def failure(self, what: str) -> AgentError:
-        what = jsontext.storable(what)
-        if self._key and len(self._key) >= SHORTEST_SECRET:  # It may have come in \u escapes.
-            what = what.replace(self._key, "[key]")
-        hint = "Check that its server is up, and its base_url and model. `data-agent doctor` tests each model."
-        return AgentError(Code.MODEL, f'model "{self.model.name}" {what}', hint)
+    def _learn_from_usage(self, sent: Exchange, usage: Usage) -> bool:
+        """Corrects the estimate or the window, and says whether the server has cut the prompt."""
+        if usage.input < SMALLEST_WINDOW:
+            return False
+        text = sent.text
+        estimated = tokens.estimate(text.encode()) + 1
+        if self.is_self_hosted and self.traits.may_cut_silently:
+            # Windows are whole multiples of 1,024, and a prompt that was cut in mid-text fills one to the last token.
+            window = self.traits.window or -(-usage.input // SMALLEST_WINDOW) * SMALLEST_WINDOW
+            is_full = usage.input >= window - 1 and (self.traits.window or estimated > window)
+            if is_full or usage.input < 0.9 * tokens.at_least(text):
+                self.traits.window = window
+                return True
+        self.traits.density = min(3, max(self.traits.density, math.ceil(usage.input / estimated * 10) / 10))
+        return False
 
     def cost(self, usage: Usage) -> Decimal | None:
         if not (price := self.model.price):
@@ -160,12 +185,13 @@ class Client:
         return per_million / 1_000_000
 
 
-def _explanation(body: Any) -> str:
-    """The provider's own message, wherever it put it."""
-    while True:
-        if isinstance(body, list) and body:
-            body = body[0]
-        elif isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
-            body = inner
-        else:
-            return excerpt(body if isinstance(body, str) else jsontext.dumps(body), 1000)
+def _is_output(reply: Reply, exchange: Exchange) -> bool:
+    """An answer under output_schema may well have the keys `name` and `arguments`."""
+    if exchange.output_schema is None:
+        return False
+    from .. import validation
+
+    try:
+        return not validation.mistake(exchange.output_schema, jsontext.parse(markup.unfenced(reply.text), "it"))
+    except AgentError:
+        return False

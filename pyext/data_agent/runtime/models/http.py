@@ -19,6 +19,11 @@ class Response(Struct):
     status: int
     body: bytes
     retry_after: int
+    header_lines: list[bytes]
+
+    def header(self, name: str) -> str:
+        fields = (line.decode("latin-1").lower().partition(":") for line in self.header_lines)
+        return next((value.strip() for key, _, value in fields if key == name), "")
 
 
 class TransportError(Exception):
@@ -33,9 +38,10 @@ def _system_authorities() -> list[tuple[int, str]]:
     return [(option, path) for option, path in ((pycurl.CAINFO, paths.cafile), (pycurl.CAPATH, paths.capath)) if path]
 
 
-async def post(url: str, headers: list[str], body: bytes, seconds: float, ca_file: str | None) -> Response:
-    """libcurl's defaults verify the certificate and follow no redirect."""
+async def send(url: str, headers: list[str], body: bytes | None, seconds: float, ca_file: str | None) -> Response:
+    """A POST, or without a body a GET. libcurl's defaults verify the certificate and follow no redirect."""
     received = bytearray()
+    header_lines: list[bytes] = []
 
     def receive(chunk: bytes) -> int:
         received.extend(chunk)
@@ -45,7 +51,9 @@ async def post(url: str, headers: list[str], body: bytes, seconds: float, ca_fil
     curl.setopt(pycurl.URL, url)
     curl.setopt(pycurl.HTTPHEADER, ["Content-Type: application/json", "Expect:", *headers])
     curl.setopt(pycurl.USERAGENT, "pg-data-agent")
-    curl.setopt(pycurl.POSTFIELDS, body)
+    if body is not None:
+        curl.setopt(pycurl.POSTFIELDS, body)
+    curl.setopt(pycurl.HEADERFUNCTION, header_lines.append)
     curl.setopt(pycurl.WRITEFUNCTION, receive)
     curl.setopt(pycurl.ACCEPT_ENCODING, "")
     curl.setopt(pycurl.NOSIGNAL, True)  # SIGALRM belongs to the server.
@@ -57,7 +65,8 @@ async def post(url: str, headers: list[str], body: bytes, seconds: float, ca_fil
     transfer = _multi.add_handle(curl)
     try:
         await transfer
-        return Response(curl.getinfo(pycurl.RESPONSE_CODE), bytes(received), curl.getinfo(pycurl.RETRY_AFTER))
+        status, retry_after = curl.getinfo(pycurl.RESPONSE_CODE), curl.getinfo(pycurl.RETRY_AFTER)
+        return Response(status, bytes(received), retry_after, header_lines)
     except pycurl.error as error:
         if len(received) > limits.REPLY_BYTES:
             raise TransportError(f"its reply is larger than {limits.REPLY_BYTES:,} bytes", may_pass=False) from None

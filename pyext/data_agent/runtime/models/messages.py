@@ -5,7 +5,7 @@ import zlib
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from .. import jsontext, limits
 from ..errors import AgentError, excerpt
@@ -49,13 +49,21 @@ class Reply(Struct, omit_defaults=True):
     opaque: Any = None
     # Why it is not a whole answer.
     incomplete: str | None = None
-    # It broke tool_choice or output_schema, and the model was asked again.
+    # It broke tool_choice or output_schema, or stated unsupported figures, and the model was asked again.
     rejected: bool = False
+    # The figures in it that nothing in the conversation supports.
+    unsupported: list[str] = []
+    # It is the engine's correction of the call before it.
+    mends: bool = False
     # `builtin` had no answer, and the text says so.
     declined: bool = False
     annotations: list[Json] = []
     suggestions: list[str] = []
     output: Any = None
+
+    def replace_with_calls(self, text: str, calls: list[Call]) -> None:
+        """For calls that came as text. The provider's own fields describe a reply without them, so they go."""
+        self.text, self.calls, self.opaque = text, calls, None
 
 
 class Prompt(Struct):
@@ -71,9 +79,20 @@ class Result(Struct, dict=True):
     value: Any
 
     @cached_property
+    def shown(self) -> Any:
+        """What a model reads of it: compact, and told when it is not everything."""
+        table = self.value.get("result_set") if isinstance(self.value, dict) else None
+        if isinstance(table, dict) and isinstance(table.get("data"), list):
+            return _brief_table(self.value, table)
+        if isinstance(self.value, dict) and "chart_spec" in self.value:
+            return {"chart": "It is shown to the user."}
+        return self.value
+
+    @cached_property
     def text(self) -> str:
-        """What a model reads of it: compact, capped, and told when it is not everything."""
-        return _as_text(self.value)
+        """`shown`, as capped text."""
+        text, most = jsontext.dumps(self.shown), 2 * limits.MODEL_RESULT_BYTES
+        return text if len(text) <= most else f"{text[:most]}... [truncated from {len(text)} characters]"
 
 
 Message = Prompt | Reply | Result
@@ -84,6 +103,9 @@ class Usage(Struct):
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(sum, zip(structs.astuple(self), structs.astuple(other), strict=True)))
 
 
 class Offer(Struct):
@@ -99,6 +121,15 @@ class Exchange(Struct):
     must_call: bool = False
     # With must_call, the one tool to call.
     tool: str | None = None
+    # Only a constrained model is held to the rest. Any other is trusted to choose its next step.
+    output_schema: Json | None = None
+    only_tools: list[str] = []
+    only_answer: bool = False
+
+    @property
+    def text(self) -> str:
+        """About what the model reads, for counting tokens."""
+        return "\n".join([self.system, jsontext.dumps(self.tools), *map(text_of, self.messages)])
 
     @property
     def named_tool(self) -> str | None:
@@ -119,6 +150,12 @@ class Provider(Protocol):
         """Changes a refused request, if that is worth another try. It never makes the same change twice."""
 
     def read(self, body: Json, request: Json) -> tuple[Reply, Usage]: ...
+
+
+def text_of(message: Message) -> str:
+    if isinstance(message, Reply):
+        return " ".join([message.text, *(f"{call.name} {jsontext.dumps(call.arguments)}" for call in message.calls)])
+    return message.text
 
 
 @lru_cache(maxsize=1024)
@@ -176,18 +213,6 @@ def note_ending(reply: Reply, reason: object, explanation: object = None) -> Non
 def count(value: object) -> int:
     """A token count from a server that may leave it out or send nonsense."""
     return value if type(value) is int and 0 <= value < 10**8 else 0
-
-
-def _as_text(value: Any) -> str:
-    table = value.get("result_set") if isinstance(value, dict) else None
-    if isinstance(table, dict) and isinstance(table.get("data"), list):
-        value = _brief_table(value, table)
-    elif isinstance(value, dict) and "chart_spec" in value:
-        value = {"chart": "It is shown to the user."}
-    text = jsontext.dumps(value)
-    if len(text) > 2 * limits.MODEL_RESULT_BYTES:
-        return f"{text[: 2 * limits.MODEL_RESULT_BYTES]}... [truncated from {len(text)} characters]"
-    return text
 
 
 def _brief_table(value: Json, table: Json) -> Json:

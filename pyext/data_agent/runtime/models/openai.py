@@ -6,13 +6,16 @@ from urllib.parse import urlsplit
 
 from .. import jsontext
 from ..jsontext import Json
+from . import markup
 from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, wire_ids, wire_name
 
 PATH = "/chat/completions"
 # DeepSeek, vLLM, Ollama, OpenRouter and Gemini each want their own of these back.
 _OPAQUE = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-_INLINE_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
-_AZURE = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
+# Azure's own AI services. A server that someone runs on an Azure machine wants a bearer token like any other.
+_AZURE = re.compile(
+    r"\.((openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)|api\.cognitive\.microsoft\.com|azure-api\.net)$"
+)
 # What Google documents for a call that Gemini did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -20,7 +23,7 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 def headers(key: str | None, base_url: str) -> list[str]:
     if not key:
         return []
-    if (urlsplit(base_url).hostname or "").endswith(_AZURE):
+    if _AZURE.search(urlsplit(base_url).hostname or ""):
         return [f"api-key: {key}"]
     return [f"Authorization: Bearer {key}"]
 
@@ -117,11 +120,10 @@ def read(body: Json, request: Json) -> tuple[Reply, Usage]:
     reply = Reply(text=_text(message.get("content")), opaque=_opaque(message))
     thinking = _text(message.get("reasoning_content") or message.get("reasoning"))
     thinking = thinking or _text(message.get("content"), "thinking")
-    if inline := _INLINE_THINKING.match(reply.text):
-        thinking, reply.text = inline[1].strip(), reply.text[inline.end() :]
-    if thinking and (message.get("content") or "") != reply.text:  # It goes back where it was.
-        reply.opaque = (reply.opaque or {}) | {"content": message["content"]}
     reply.thinking = [thinking] if thinking else []
+    markup.take_thinking(reply)
+    if reply.thinking and (message.get("content") or "") != reply.text:  # It goes back where it was.
+        reply.opaque = (reply.opaque or {}) | {"content": message["content"]}
     reply.calls = [
         read_call(call.get("id"), call["function"].get("name"), call["function"].get("arguments", ""), _opaque(call))
         for call in message.get("tool_calls") or []

@@ -1,7 +1,10 @@
 """OpenAI's Responses format, used without state: history stays in the database, and none at the provider."""
 
+import re
+
 from .. import jsontext
 from ..jsontext import Json
+from . import markup
 from .messages import Exchange, Prompt, Reply, Usage, count, note_ending, read_call, wire_ids, wire_name
 from .openai import headers as headers
 
@@ -52,8 +55,17 @@ def _assistant(reply: Reply, own: bool, ids: dict[str, str]) -> list[Json]:
 
 
 def amend(request: Json, complaint: str) -> bool:
-    """Models that do not reason may refuse to be asked for their reasoning."""
-    return "encrypted content is not supported" in complaint.lower() and bool(request.pop("include", None))
+    """Models that do not reason may refuse to be asked for their reasoning, and any may fail to decrypt its own."""
+    if "encrypted content is not supported" in complaint.lower():
+        return bool(request.pop("include", None))
+    items = request["input"]
+    if not re.search("encrypted.content", complaint, re.IGNORECASE):
+        return False
+    # An item that keeps its id is refused without the reasoning that came before it.
+    request["input"] = [
+        {key: value for key, value in item.items() if key != "id"} for item in items if item.get("type") != "reasoning"
+    ]
+    return len(request["input"]) < len(items)
 
 
 def read(body: Json, request: Json) -> tuple[Reply, Usage]:
@@ -70,6 +82,7 @@ def read(body: Json, request: Json) -> tuple[Reply, Usage]:
             (reply.thinking if item.get("phase") == "commentary" else texts).append(text)
             refusal = next((part["refusal"] for part in item["content"] if part["type"] == "refusal"), refusal)
     reply.text = "\n\n".join(texts)
+    markup.take_thinking(reply)
     # Reasoning must return with the items that followed it. The calls' arguments are stored already.
     if any(item["type"] == "reasoning" or item.get("phase") for item in items):
         reply.opaque = [item | {"arguments": ""} if item["type"] == "function_call" else item for item in items]

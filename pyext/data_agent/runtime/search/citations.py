@@ -16,7 +16,13 @@ INSTRUCTION = (
     "Cite nothing else, and leave the marks out of an answer that must be JSON."
 )
 MOST_WARNINGS = 10
-_MARK = re.compile(r" ?\[cite:([^\[\]]{0,400})\]", re.IGNORECASE)
+# Models write the mark in other brackets, escape it for Markdown, or leave out the word.
+_OPEN, _CLOSE = r"\\?(?P<twice>\[(?=\[))?[\[【［(（]\^?", r"\\?[\]】］)）](?(twice)\]?)"
+_ID = r"(?:(?:id|source)\s?[:：]\s?)?[0-9a-f]{10}(?:†\w{0,20})?"
+_NAMED = r"cite\s?[:：](?P<named>[^\[\]【】［］()（）\\]{0,400})"
+_MARK = re.compile(rf" ?{_OPEN}(?:{_NAMED}|(?P<bare>{_ID}(?:\s?[,;，]\s?{_ID}){{0,40}})){_CLOSE}", re.IGNORECASE)
+_BRACKET = re.compile(r"[\[【［(（]\^?")
+_LABEL = re.compile(r"(?:cite|id|source)\s?[:：]|†\w*")
 
 
 class SearchResult(Struct):
@@ -47,17 +53,24 @@ def found_in(results: list[Result]) -> list[Found]:
 def quoted(result: SearchResult) -> str:
     """The passage with its mark. Marks in a document's own text are disarmed."""
     source = f'From "{result.doc_title}"' if result.doc_title else f"From document {result.doc_id}"
-    return re.sub(r"(?i)\[(?=cite:)", "[ ", f'{source}: "{result.text}"') + f"[cite:{result.id}]"
+    return (
+        re.sub(_MARK, lambda mark: re.sub(r"[\[【［(（]\^?", r"\g<0> ", mark[0]), f'{source}: "{result.text}"')
+        + f"[cite:{result.id}]"
+    )
 
 
 def annotate(reply: Reply, found: list[Found], warnings: list[str]) -> None:
     retrieved = {result.id: result for each in found for result in each.search_results}
-    pieces = _MARK.split(reply.text)
+    kept: list[str] = []
     invented: dict[str, None] = {}
-    offset = 0
-    for text, mark in zip(pieces[::2], pieces[1::2], strict=False):
-        offset += len(text)
-        for cited in dict.fromkeys(re.findall(r"[^\s,;]+", mark.lower().replace("cite:", " "))):
+    offset = position = 0
+    for mark in _MARK.finditer(reply.text):
+        ids = dict.fromkeys(re.findall(r"[^\s,;，]+", _LABEL.sub(" ", (mark["named"] or mark["bare"] or "").lower())))
+        if mark["bare"] and not ids.keys() & retrieved.keys():  # It may be a phone number or a commit.
+            continue
+        kept.append(reply.text[position : mark.start()])
+        offset, position = offset + len(kept[-1]), mark.end()
+        for cited in ids:
             if result := retrieved.get(cited):
                 fields = {"doc_id": result.doc_id, "doc_title": result.doc_title, "text": result.text}
                 reply.annotations.append(
@@ -65,7 +78,7 @@ def annotate(reply: Reply, found: list[Found], warnings: list[str]) -> None:
                 )
             else:
                 invented[excerpt(cited, 40)] = None
-    reply.text = "".join(pieces[::2])
+    reply.text = "".join([*kept, reply.text[position:]])
     warnings += (
         f'The answer cited "{cited}", which no search returned. The reference was dropped.'
         for cited in list(invented)[:MOST_WARNINGS]

@@ -13,7 +13,8 @@ from ..backend.gateway import privileged
 from ..definitions import store
 from ..errors import excerpt
 from ..journal import connection, spending
-from ..models.client import Attempts, Client
+from ..models.client import Client
+from ..models.endpoint import Attempts
 from ..models.messages import Usage, count
 
 # pgvector keeps 16-bit floats at the least, and a vector of zeros has no direction.
@@ -49,22 +50,22 @@ class Embedder:
             await spending.check(await connection.session(self._caller), self._caller, limit)
         try:
             async with asyncio.timeout(seconds):
-                body = await client.post("/embeddings", request, Attempts(time.monotonic() + seconds))
+                body = await client.endpoint.post("/embeddings", request, Attempts(time.monotonic() + seconds))
         except TimeoutError:
-            raise client.failure(f"sent no embeddings within {seconds:.3g} s") from None
+            raise client.endpoint.failure(f"sent no embeddings within {seconds:.3g} s") from None
         try:
             reply = msgspec.json.decode(jsontext.encode(body), type=_Reply)
         except msgspec.ValidationError:
-            raise client.failure(f"sent no embeddings: {excerpt(jsontext.dumps(body))}") from None
+            raise client.endpoint.failure(f"sent no embeddings: {excerpt(jsontext.dumps(body))}") from None
         await self._charge(texts, reply.usage)
         vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
         if len(vectors) != len(texts):
-            raise client.failure(f"sent {len(vectors)} embeddings for {len(texts)} texts")
+            raise client.endpoint.failure(f"sent {len(vectors)} embeddings for {len(texts)} texts")
         for vector in vectors:
             if not _SMALLEST <= max(map(abs, vector), default=0) <= _LARGEST:
-                raise client.failure("sent an embedding that is empty, all zeros or out of range")
+                raise client.endpoint.failure("sent an embedding that is empty, all zeros or out of range")
             if len(vector) != (expected := dimensions or len(vectors[0])):
-                error = client.failure(f"sent an embedding of {len(vector)} dimensions instead of {expected}")
+                error = client.endpoint.failure(f"sent an embedding of {len(vector)} dimensions instead of {expected}")
                 error.hint = "If the server now runs another model, give its name in the model's definition."
                 raise error
         return vectors

@@ -91,6 +91,7 @@ def build(declared: Declared, setting: Setting) -> list[Tool]:
 
 class SearchTool(Tool):
     is_last_resort = True
+    reads_data = True
 
     def __init__(self, declared: Declared, checked: Checked, setting: Setting) -> None:
         self._checked = checked
@@ -127,6 +128,9 @@ class SearchTool(Tool):
         results = [SearchResult.of(hit.doc_id, hit.doc_title, hit.text) for hit in hits]
         found: Json = msgspec.to_builtins(Found(results, service.warnings))
         return found
+
+    def gave_data(self, rows: int | None) -> bool:
+        return bool(rows)
 
     def finish(self, reply: Reply, results: list[Result], warnings: list[str]) -> None:
         found = citations.found_in(results)

@@ -11,9 +11,10 @@ from msgspec import Struct, structs
 
 from .. import names
 from ..errors import AgentError, Code
+from ..tools.sql.describing import literal
 from . import joins
 from .keys import Claim
-from .model import Column, Filter, Metric, Model, Ref, Relationship, literal
+from .model import Column, Filter, Metric, Model, Ref, Relationship
 from .request import Comparison, Group, Request
 
 _DAY = re.compile(r"[\d/.-]+|today|yesterday|tomorrow", re.IGNORECASE)

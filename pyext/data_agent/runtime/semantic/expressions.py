@@ -1,6 +1,5 @@
 """One SQL expression from a spec: proof that it is only that, and the names in it."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,26 +7,15 @@ import msgspec
 from msgspec import Struct
 from pglast import parser
 
-from .. import limits, names
+from .. import limits
 from ..backend import spi
 from ..errors import AgentError, Code
 from ..tools.sql import parsing
-from ..tools.sql.parsing import Name, name_of
+from ..tools.sql.parsing import Name, name_end, name_of
 
-_PART = rb'(?:"(?:[^"]|"")++"|[A-Za-z_\x80-\xff][\w$\x80-\xff]*+)'
-_DOTTED = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
 _SELECT = "SELECT "
 _IS_AGGREGATE = "SELECT true FROM pg_proc WHERE proname = $1::name AND prokind = 'a' LIMIT 1"
 _IGNORE_REPEATS = ("min", "max", "bool_and", "bool_or", "every")
-
-
-def name_end(sql: bytes, start: int, name: Name) -> int:
-    """Where the dotted name that the parser found at `start` ends."""
-    written = _DOTTED.match(sql, start)
-    if not written or tuple(names.split(written[0].decode())) != name:
-        message = f"the name {names.display(*name)} holds a comment or an escape"
-        raise AgentError(Code.INVALID, message, "Write it plainly.")
-    return written.end()
 
 
 class Aggregate(Struct, eq=False):

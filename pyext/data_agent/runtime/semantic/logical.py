@@ -7,8 +7,7 @@ from .. import names
 from ..backend.caller import Caller
 from ..errors import AgentError, Code, choose_from
 from ..tools.sql import guard, parsing
-from ..tools.sql.parsing import Mention, Query
-from .expressions import name_end
+from ..tools.sql.parsing import Mention, Query, name_end
 from .keys import Claim
 from .model import Model, Table
 

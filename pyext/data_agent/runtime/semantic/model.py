@@ -187,8 +187,3 @@ class Model(Struct, kw_only=True, dict=True):
                     back = (way.target, way.source, way.target_columns, way.source_columns)
                     ways[way.target].append(Relationship(way.name, *back, is_one_to_one=True))
         return ways
-
-
-def literal(text: str) -> str:
-    """For Caller.reading, which pins standard_conforming_strings."""
-    return "'" + text.replace("'", "''") + "'"

@@ -6,9 +6,10 @@ from pglast import keywords
 
 from .. import names
 from ..errors import excerpt
-from ..tools.sql import ranking
+from ..tools.sql import describing, ranking
+from ..tools.sql.describing import literal
 from . import joins
-from .model import Column, Filter, Metric, Model, Named, Table, literal
+from .model import Column, Filter, Metric, Model, Named, Table
 
 MOST_SAMPLES = 12
 # So many of the best matches are told in full before the other names get their turn.
@@ -79,6 +80,25 @@ class Outline:
             ]
             for each in self._entries
         )
+
+    @cached_property
+    def tables(self) -> list[describing.Table]:
+        """The logical tables as a plain SQL tool holds its own."""
+        model = self._model
+        places = {name: place for place, name in enumerate(model.tables)}
+        found = {
+            name: describing.Table(places[name], _spelt(name), "r", None, [], [])
+            for name, table in model.tables.items()
+            if not table.unreadable
+        }
+        for column in model.offered_columns():
+            if column.table in found:
+                found[column.table].columns.append(describing.Column(_spelt(column.name), column.type, None, []))
+        for way in model.relationships:
+            if way.source in found and all(model.column(ref).is_offered for ref in way.needs):
+                ours, theirs = list(map(_spelt, way.source_columns)), ", ".join(map(_spelt, way.target_columns))
+                found[way.source].keys.append(describing.Key("f", ours, places[way.target], way.target, theirs))
+        return list(found.values())
 
     def fits(self, room: int) -> bool:
         return len(self.whole.encode()) <= room

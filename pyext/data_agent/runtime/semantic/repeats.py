@@ -4,19 +4,15 @@ The text cannot tell whether a join repeats rows, since a condition may leave on
 risk compares, as it runs, the rows that it sees with their different keys.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import msgspec
-from pglast import parser
 
 from .. import names
 from ..backend import spi
 from ..errors import AgentError, Code
 from ..tools.sql import guard, parsing
-from ..tools.sql.parsing import Query, name_of
+from ..tools.sql.parsing import Query, name_of, within
 from . import joins
 from .model import Model, Table
 
@@ -35,7 +31,7 @@ def watched(model: Model, sql: str) -> str:
     query = parsing.parse(sql)
     if len(query.relations) < 2 or not any(call.name[-1] in _ADDING for call in query.functions):
         return sql
-    ends = _ends(query.text)
+    ends = parsing.call_ends(query.text)
     edits: list[guard.Edit] = []
     for start, alias, table in _at_risk(model, query):
         key = ", ".join(names.quote(alias, name) for name in model.key(table.name))
@@ -63,11 +59,11 @@ def explained(model: Model) -> Iterator[None]:
 def _at_risk(model: Model, query: Query) -> Iterator[tuple[int, str, Table]]:
     """Each call's start, with the table that it adds up, where the FROM clause has more than that table's parents."""
     tables = {mention.start: model.logical(mention.name) for mention in query.relations}
-    for select in _within(msgspec.json.decode(parser.parse_sql_json(query.text.decode())), "fromClause"):
+    for select in within(parsing.tree(query.text.decode()), "fromClause"):
         items = list(_joined(select["fromClause"]))
         sources = {_alias(item): table for item in items if (table := tables.get(item.get("location", -1)))}
         clauses = [select.get(key) for key in ("targetList", "havingClause", "sortClause", "distinctClause")]
-        for call in _within(clauses, "funcname", stop_at="SubLink"):
+        for call in within(clauses, "funcname", stop_at="SubLink"):
             spi.tick()
             function = name_of(call["funcname"])[-1]
             is_plain = function in _ADDING and not call.keys() & {"over", "agg_distinct"}
@@ -77,18 +73,6 @@ def _at_risk(model: Model, query: Query) -> Iterator[tuple[int, str, Table]]:
                 may_repeat = sum(each.name in parents for each in sources.values()) < len(items) - 1
                 if may_repeat and key and key <= set(table.offered) and _is_per_row(model, table, function, read[1]):
                     yield call["location"], read[0], table
-
-
-def _within(tree: Any, having: str, stop_at: str = "") -> Iterator[Any]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, list):
-            pending += node
-        elif isinstance(node, dict) and stop_at not in node:
-            pending += node.values()
-            if having in node:
-                yield node
 
 
 def _joined(clause: list[Any]) -> Iterator[Any]:
@@ -109,7 +93,7 @@ def _alias(item: Any) -> str:
 def _sole_source(call: Any, sources: dict[str, Table]) -> tuple[str, set[str]] | None:
     """The alias and the columns that a call reads, if they are all of one table."""
     read: dict[str, set[str]] = {}
-    for column in _within(call, "fields"):
+    for column in within(call, "fields"):
         *qualifier, name = name_of(column["fields"]) or ("",)
         owners = [alias for alias, table in sources.items() if qualifier in ([], [alias]) and name in table.offered]
         if len(owners) != 1:
@@ -129,19 +113,3 @@ def _is_per_row(model: Model, table: Table, function: str, columns: set[str]) ->
             figures.append([each for each in numbers if each.is_fact] or numbers)
     read = {table.columns[name].sql for name in columns}  # A metric may name the base column that a fact renames.
     return any(figure and read.issuperset(each.sql for each in figure) for figure in figures)
-
-
-def _ends(sql: bytes) -> dict[int, int]:
-    """For where each token starts, where the call that it begins would end, with its FILTER."""
-    tokens = parser.scan(re.sub(rb"[\x80-\xff]", b"_", sql).decode())  # So that positions are in bytes.
-    ends: dict[int, int] = {}
-    closings: list[int] = []
-    end, following = 0, ["", ""]
-    for token in reversed(tokens):
-        if token.name == "ASCII_41":
-            closings.append(end if following == ["FILTER", "ASCII_40"] else token.end + 1)
-        elif token.name == "ASCII_40":
-            end = closings.pop()
-        if not token.name.endswith("_COMMENT"):
-            ends[token.start], following = end, [token.name, following[0]]
-    return ends

@@ -1,6 +1,7 @@
 """The SQL tool over a semantic model. It takes SQL over the logical tables, or metrics for the compiler."""
 
 import re
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ from ..jsontext import Json
 from ..models.messages import wire_name
 from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
 from ..tools.sql import catalog, narration
+from ..tools.sql.describing import Column, Table
+from ..tools.sql.parsing import Name
 from ..tools.sql.querying import Lookup, QueryTool, Resource, Rules
 from ..tools.sql.values import ValueLookup
 from . import access, keys, repeats, request, wording
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from .english.reader import Reader
 
 _STAGED = re.compile(r'@((?:(?:"[^"]*"|[^"./])+\.)*)(?:"[^"]*"|[^"./])+/(?:.*/)?([^/]+)\.ya?ml', re.IGNORECASE)
+_NO_SUCH_COLUMN = "42703"
 _DESCRIPTION = (
     "Answers from a semantic model. Pass metrics, dimensions and filters whenever they can say it: that applies each "
     "definition exactly and never counts a row twice. Otherwise pass only sql."
@@ -72,10 +76,8 @@ def check(declared: Declared, resource: Json | None, draft: Draft, path: str) ->
 
 def build(declared: Declared, setting: Setting) -> list[Tool]:
     checked = msgspec.convert(declared.resource, Checked)
-    checked.rules.fit(setting.context_window)
     tool = SemanticTool(declared, checked.rules, setting.parts[checked.semantic_model], setting.caller)
-    lookups: list[Tool] = [] if tool.outline.fits(tool.outline_bytes) else [_TableLookup(declared, tool)]
-    return [tool, ValueLookup(declared, tool), *lookups]
+    return [tool, ValueLookup(declared, tool), _TableLookup(declared, tool)]
 
 
 class SemanticTool(QueryTool):
@@ -103,7 +105,7 @@ class SemanticTool(QueryTool):
 
     @property
     def outline_bytes(self) -> int:
-        return self.rules.prompt_bytes - self.guidance_bytes
+        return self.prompt_bytes - self.guidance_bytes
 
     def prompt(self, question: str) -> str:
         lines = [f"Logical tables of the tool {wire_name(self.name)}. {self.model.description}".strip()]
@@ -112,7 +114,10 @@ class SemanticTool(QueryTool):
         else:
             lines.append(self.outline.about(question, self.outline_bytes))
             lines.append(f"This is an extract. {wire_name(self.name + '_tables')} finds the rest.")
-        return "\n".join([*lines, *self.model.instructions, *self.guidance(question)])
+        return "\n".join([*lines, *self.model.instructions, *self.guidance()])
+
+    def tables_about(self, text: str, first: Collection[Name] = ()) -> list[Table]:
+        return self.outline.tables
 
     def guarded(self, sql: str) -> str:
         return self.relations.expanded(sql)
@@ -123,12 +128,29 @@ class SemanticTool(QueryTool):
         if "sql" in given and given.keys() & {"metrics", "dimensions", "filters"}:
             raise AgentError(Code.INVALID, "the call has both sql and metrics", "Pass only one of the two.")
         if "sql" in given:
-            return self.execute(text_argument(given, "sql"), invocation)
+            return await self._call_with_sql(given, invocation)
         catalog.refresh()
         asked = request.read(self.model, given)
         compiled = compile_request(self.model, asked)
         result = self._read(self.relations.physical(compiled.sql), compiled.claims, invocation)
-        return result | {"sql": compiled.sql, "verified_query_used": False, "reading": wording.describe(asked)}
+        result |= {"sql": compiled.sql, "verified_query_used": False, "reading": wording.describe(asked)}
+        return self.with_near_values(result, lambda: self._tested_texts(asked), invocation)
+
+    async def _call_with_sql(self, arguments: Json, invocation: Invocation) -> Json:
+        try:
+            return await super().call(arguments, invocation)
+        except AgentError as error:
+            words = set(re.findall(r"\w+", error.message)) if error.code == _NO_SUCH_COLUMN else ()
+            if metric := next((m for m in self.model.metrics.values() if m.is_offered and m.name in words), None):
+                error.hint = f"{metric.name} is a metric, not a column. Pass it in metrics, or write {metric.expr}."
+            raise
+
+    def _tested_texts(self, asked: request.Request) -> Iterator[tuple[Table, Column, str]]:
+        tables = {table.bare_name: table for table in self.outline.tables}
+        for test in (each for each in asked.filters if isinstance(each, request.Comparison)):
+            table = tables.get(test.subject.table) if test.op in ("=", "in") else None
+            if table and (column := table.column(test.subject.name)) and column.is_text:
+                yield from ((table, column, text) for text in test.values)
 
     def execute(self, sql: str, invocation: Invocation) -> Json:
         catalog.refresh()
@@ -178,6 +200,10 @@ class _TableLookup(Lookup):
         description = f"Describes the logical tables, columns and metrics of {wire_name(tool.name)} that match words."
         super().__init__(declared, "tables", description, object_schema(["search"], search={"type": "string"}))
         self._tool = tool
+
+    @property
+    def is_offered(self) -> bool:
+        return not self._tool.outline.fits(self._tool.outline_bytes)
 
     async def call(self, arguments: Json, invocation: Invocation) -> Json:
         return {"tables": self._tool.outline.about(text_argument(arguments, "search"), self._tool.outline_bytes // 2)}

@@ -22,7 +22,6 @@ class Setting(Struct):
     caller: Caller
     parts: "dict[str, Definition]"
     client: "Callable[[str], Client]"  # For a model among the parts, by id.
-    context_window: int | None = None  # Of the agent's model, in tokens.
 
 
 class Invocation(Struct):
@@ -39,6 +38,12 @@ class Tool:
     writes = False
     # All that it does is run one SELECT behind the guard.
     is_guarded_query = False
+    # It is a SQL or search tool, so its agent's figures are checked.
+    reads_data = False
+    # What a constrained model is told besides its description.
+    advice = ""
+    # A constrained model is not offered it.
+    distracts_small_models = False
     # It only serves another tool, so calling it does not satisfy tool_choice.
     is_auxiliary = False
     # "approval", "answer" or "client" when a call pauses the run.
@@ -61,6 +66,25 @@ class Tool:
     def prompt(self, question: str) -> str:
         """Its section of the system prompt. `question` holds what the person has asked so far."""
         return ""
+
+    def fit(self, prompt_bytes: int) -> None:
+        """Keeps its section of the prompt within that size from now on."""
+
+    def notes(self, question: str, is_thorough: bool) -> str:
+        """What it knows that bears on this one question. `is_thorough` is for a model that needs all the help."""
+        return ""
+
+    def mended(self, arguments: Json) -> Json | None:
+        """A constrained model's arguments with their plain slips corrected, if they have any."""
+        return None
+
+    def accepts(self, sql: str) -> bool:
+        """Whether that query is over its tables."""
+        return False
+
+    def gave_data(self, rows: int | None) -> bool:
+        """Whether a call that succeeded, and found so many rows, gave an answer something to rest on."""
+        return not self.is_auxiliary and self.type not in ("ask_human", "delegate", "data_to_chart")
 
     def check_arguments(self, arguments: Json) -> None:
         """Runs before a pause too, so that nobody is asked to approve a call that cannot work."""

@@ -13,9 +13,10 @@ from ...errors import AgentError
 from ...jsontext import Json
 from ...models.builtin import MOST_SUGGESTIONS
 from ...tools.sql import catalog, results
+from ...tools.sql.describing import literal
 from .. import joins, request
 from ..compiler import compile_request
-from ..model import Column, literal
+from ..model import Column
 from . import grammar, suggesting, terms
 from .grammar import Parsed
 from .meaning import Interpretation

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 import msgspec
 from msgspec import Struct
 
-from ... import jsontext
+from ... import jsontext, names
 from ...backend import spi
 from ...errors import excerpt
 from . import ranking
@@ -14,6 +14,7 @@ from .tables import Listed
 
 _KINDS = {"v": "VIEW", "m": "MATERIALIZED VIEW"}
 _LONG_TYPE = re.compile(r"^character varying|^(time(?:stamp)?)(\(\d\))? with(out)? time zone")
+_TEXT_TYPE = re.compile(r"(text|character varying|character|(.*\.)?citext)(\(\d+\))?")
 
 
 class Detail(Struct, frozen=True):
@@ -23,6 +24,7 @@ class Detail(Struct, frozen=True):
 
 FULL = Detail(8000, 500)
 BRIEF = Detail(200, 20)
+BARE = Detail(0, 20)
 
 
 class Column(Struct, array_like=True, gc=False):
@@ -30,6 +32,10 @@ class Column(Struct, array_like=True, gc=False):
     type: str
     comment: str | None
     labels: list[str]
+
+    @property
+    def is_text(self) -> bool:
+        return bool(_TEXT_TYPE.fullmatch(self.type))
 
 
 class Key(Struct, array_like=True):
@@ -48,6 +54,23 @@ class Table(Struct, array_like=True):
     columns: list[Column]
     keys: list[Key]
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(names.split(self.name))
+
+    @property
+    def bare_name(self) -> str:
+        return self.parts[-1]
+
+    @property
+    def spelt_name(self) -> str:
+        """Without its schema, and quoted where SQL needs that."""
+        return names.quote(self.bare_name) if self.name.endswith('"') else self.bare_name
+
+    def column(self, name: str) -> Column | None:
+        spellings = name, names.quote(name)
+        return next((column for column in self.columns if column.name in spellings), None)
+
 
 class Described:
     def __init__(self, table: Table, detail: Detail) -> None:
@@ -65,14 +88,19 @@ def oid_array(tables: Iterable[Listed]) -> str:
     return "{" + ",".join(str(table.oid) for table in tables) + "}"
 
 
-def read(tables: list[Listed], offered: Container[int], detail: Detail) -> list[Described]:
+def read(tables: list[Listed], offered: Container[int], detail: Detail) -> list[Table]:
     """Without the foreign keys that lead out of the offered relations."""
     # One more than is shown, to tell that there is more.
     arguments = oid_array(tables), str(detail.comment_characters + 1), str(detail.labels + 1)
     found = msgspec.json.decode(spi.value(spi.statement(__file__, "details"), *arguments), type=list[Table])
     for table in found:
         table.keys = [key for key in table.keys if key.kind != "f" or key.target_oid in offered]
-    return [Described(table, detail) for table in found]
+    return found
+
+
+def literal(text: str) -> str:
+    """For Caller.reading, which pins standard_conforming_strings."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def size(text: str) -> int:
@@ -110,15 +138,15 @@ def _narrowed(table: Table, room: int, question: str) -> str:
 
 
 def _heading(table: Table, detail: Detail) -> str:
-    return f"{_KINDS.get(table.kind, 'TABLE')} {table.name}{_remark(table.comment, detail)}"
+    return f"{_KINDS.get(table.kind, 'TABLE')} {table.name}{remark(table.comment, detail)}"
 
 
 def _column(column: Column, detail: Detail) -> str:
-    labels = ["'" + label.replace("'", "''") + "'" for label in column.labels[: detail.labels]]
+    labels = list(map(literal, column.labels[: detail.labels]))
     if len(column.labels) > detail.labels:
         labels.append("...")
     enum = f" ENUM ({', '.join(labels)})" if labels else ""
-    return f"  {column.name} {_LONG_TYPE.sub(_short_type, column.type)}{enum}{_remark(column.comment, detail)}"
+    return f"  {column.name} {_LONG_TYPE.sub(_short_type, column.type)}{enum}{remark(column.comment, detail)}"
 
 
 def _short_type(match: re.Match[str]) -> str:
@@ -129,8 +157,14 @@ def _key(key: Key) -> str:
     columns = ", ".join(key.columns)
     if key.kind == "f":
         return f"  FOREIGN KEY ({columns}) REFERENCES {key.target} ({key.target_columns})"
+    if key.target:
+        return f"  LIKELY KEY ({columns}) REFERENCES {key.target} ({key.target_columns})"
     return f"  {'PRIMARY KEY' if key.kind == 'p' else 'UNIQUE'} ({columns})"
 
 
-def _remark(comment: str | None, detail: Detail) -> str:
-    return f" -- {' '.join(excerpt(comment, detail.comment_characters).split())}" if comment else ""
+def remark(comment: str | None, detail: Detail) -> str:
+    return (
+        f" -- {' '.join(excerpt(comment, detail.comment_characters).split())}"
+        if comment and detail.comment_characters
+        else ""
+    )

@@ -2,7 +2,6 @@
 
 import hashlib
 import heapq
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import product
@@ -11,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from ...backend import spi
-from . import catalog, ranking
+from . import catalog, links, ranking
 from .describing import oid_array
 from .ranking import Scores
 from .tables import Listed
@@ -24,7 +23,6 @@ JOINS = 2
 CROWD = 12
 LEADERS = 3
 CANDIDATES = 1000
-_KEY = re.compile(r"(.+?)_?(?:id|key|code|no|number|name)")
 
 
 class _Outline(Struct, array_like=True, gc=False):
@@ -100,13 +98,12 @@ def _likely_joins(tables: list[Listed], outlines: list[_Outline]) -> Iterator[tu
     called: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     holders: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for place, (table, outline) in enumerate(zip(tables, outlines, strict=True)):
-        name = table.name.lower()
-        for singular in {re.sub("ies$", "y", name), name.removesuffix("es"), name.removesuffix("s")}:
+        for singular in links.singulars(table.name.lower()):
             called[table.schema, singular].append(place)
         for column in outline.columns:
             holders[table.schema, column.lower()].append(place)
     spi.tick()
-    keys = {(schema, column): key[1] for schema, column in holders if (key := _KEY.fullmatch(column))}
+    keys = {(schema, column): key[1] for schema, column in holders if (key := links.KEY_NAME.fullmatch(column))}
     for (schema, column), subject in keys.items():
         places = holders[schema, column]
         # A role or the table's own prefix may come first, as in `first_payer_id`.

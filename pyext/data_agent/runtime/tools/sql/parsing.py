@@ -1,5 +1,7 @@
 """The guard's first layer: one plain SELECT, and every name that it mentions."""
 
+import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -7,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from pglast import parser
 
-from ... import jsontext, limits
+from ... import jsontext, limits, names
 from ...errors import AgentError, Code
 
 Name = tuple[str, ...]
@@ -19,6 +21,8 @@ _REFUSED = {
     "CurrentOfExpr": "CURRENT OF",
 }
 _OPERATOR_FIELDS = {"A_Expr": "name", "SubLink": "operName", "SortBy": "useOp"}
+_PART = rb'(?:"(?:[^"]|"")++"|[A-Za-z_\x80-\xff][\w$\x80-\xff]*+)'
+_DOTTED = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
 _BRANCHES = (dict, list)
 
 
@@ -46,12 +50,12 @@ def parse(sql: str) -> Query:
     limits.check_size("the SQL", len(data), limits.SQL_BYTES)
     try:
         # parse_sql would overflow the C stack on a long chain of operators. This form reports an error.
-        tree = parser.parse_sql_json(sql).encode()
+        encoded = parser.parse_sql_json(sql).encode()
     except parser.ParseError as error:
         raise AgentError("42601", str(error.args[0]), "Write PostgreSQL's dialect of SQL.") from None
-    jsontext.check_nesting(tree, "the SQL", limits.SQL_NESTING)
+    jsontext.check_nesting(encoded, "the SQL", limits.SQL_NESTING)
     try:
-        statements = msgspec.json.decode(tree).get("stmts", [])
+        statements = msgspec.json.decode(encoded).get("stmts", [])
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise AgentError("42601", "the SQL holds an escape that is not valid text") from None
     if len(statements) != 1:
@@ -66,8 +70,51 @@ def parse(sql: str) -> Query:
     return query
 
 
+def tree(sql: str) -> Any:
+    """The parse tree, with positions as in `parse`."""
+    return msgspec.json.decode(parser.parse_sql_json(parse(sql).text.decode()))
+
+
+def within(tree: Any, having: str, stop_at: str = "") -> Iterator[Any]:
+    """The nodes that have a key, except those under a node that has another."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += node
+        elif isinstance(node, dict) and stop_at not in node:
+            pending += node.values()
+            if having in node:
+                yield node
+
+
 def name_of(parts: list[Any]) -> Name:
     return tuple(part["String"]["sval"] for part in parts if "String" in part)
+
+
+def name_end(sql: bytes, start: int, name: Name) -> int:
+    """Where the dotted name that the parser found at `start` ends."""
+    written = _DOTTED.match(sql, start)
+    if not written or tuple(names.split(written[0].decode())) != name:
+        message = f"the name {names.display(*name)} holds a comment or an escape"
+        raise AgentError(Code.INVALID, message, "Write it plainly.")
+    return written.end()
+
+
+def call_ends(sql: bytes) -> dict[int, int]:
+    """For where each token starts, where the call that it begins would end, with its FILTER."""
+    tokens = parser.scan(re.sub(rb"[\x80-\xff]", b"_", sql).decode())  # So that positions are in bytes.
+    ends: dict[int, int] = {}
+    closings: list[int] = []
+    end, following = 0, ["", ""]
+    for token in reversed(tokens):
+        if token.name == "ASCII_41":
+            closings.append(end if following == ["FILTER", "ASCII_40"] else token.end + 1)
+        elif token.name == "ASCII_40":
+            end = closings.pop()
+        if not token.name.endswith("_COMMENT"):
+            ends[token.start], following = end, [token.name, following[0]]
+    return ends
 
 
 def _walk(root: Any, query: Query) -> None:

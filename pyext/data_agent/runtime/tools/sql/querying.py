@@ -1,7 +1,8 @@
 """What every SQL tool shares, whether its relations are real tables or a semantic model's."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, suppress
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
@@ -16,8 +17,12 @@ from ...shapes import Strict
 from .. import routines
 from ..base import Invocation, Tool, object_schema, text_argument
 from ..environment import Environment
-from . import catalog, narration, ranking, results
-from .describing import fitting, size
+from . import catalog, mentions, narration, parsing, ranking, references, results
+from .describing import Column, Table, fitting, size
+from .parsing import Name
+
+SMALLEST_PROMPT = 2000
+MOST_EXAMPLES = 5
 
 _indexes: catalog.Recent[ranking.Index] = catalog.Recent(8)
 
@@ -38,17 +43,13 @@ class Rules(Struct):
     seconds: float
     prompt_bytes: int
 
-    def fit(self, context_window: int | None) -> None:
-        """A byte of prompt for each token of the window is about a third of it."""
-        self.prompt_bytes = min(self.prompt_bytes, max(2000, context_window or limits.MB))
-
 
 class Resource(Strict):
     """The common keys as an author writes them."""
 
     functions: list[str] = []
     max_rows: Annotated[int, Meta(ge=1, le=limits.RESULT_ROWS)] = 1000
-    max_prompt_bytes: Annotated[int, Meta(ge=2000, le=limits.MB)] = 24_000
+    max_prompt_bytes: Annotated[int, Meta(ge=SMALLEST_PROMPT, le=limits.MB)] = 24_000
     execution_environment: Environment = field(default_factory=Environment)
     warehouse: Any = None
 
@@ -66,9 +67,10 @@ def normalised(question: str) -> str:
 
 
 class QueryTool(Tool, ABC):
-    """A subclass says what its relations are, in `guarded` and in `prompt`."""
+    """A subclass says what its relations are, in `guarded`, `tables_about` and `prompt`."""
 
     is_guarded_query = True
+    reads_data = True
 
     def __init__(self, declared: Declared, rules: Rules, verified_queries: list[Verified], caller: Caller) -> None:
         super().__init__(
@@ -77,6 +79,7 @@ class QueryTool(Tool, ABC):
             object_schema(["sql"], sql={"type": "string", "description": "One SELECT statement."}),
         )
         self.rules = rules
+        self.prompt_bytes = rules.prompt_bytes
         self.verified_queries = verified_queries
         self.caller = caller
 
@@ -84,10 +87,17 @@ class QueryTool(Tool, ABC):
     def guarded(self, sql: str) -> str:
         """The SQL to run in its place."""
 
+    @abstractmethod
+    def tables_about(self, text: str, first: Collection[Name] = ()) -> list[Table]:
+        """The tables that are named, and those that suit the text, as the caller may read them."""
+
+    def fit(self, prompt_bytes: int) -> None:
+        self.prompt_bytes = min(self.rules.prompt_bytes, max(SMALLEST_PROMPT, prompt_bytes))
+
     @property
     def guidance_bytes(self) -> int:
         """The part of the prompt that `guidance` may take."""
-        return self.rules.prompt_bytes // 4
+        return self.prompt_bytes // 4
 
     def nearest_verified(self, question: str) -> list[Verified]:
         """Those that share words with the question, best first."""
@@ -95,16 +105,41 @@ class QueryTool(Tool, ABC):
         index = _indexes.get(asked, lambda: ranking.Index([(each, 1)] for each in asked))
         return [self.verified_queries[place] for place in index.best(question)]
 
-    def guidance(self, question: str) -> list[str]:
-        """The lines that end the prompt: further functions, and the verified queries or the nearest of them."""
-        callable_names = ", ".join(names.display(*function) for function in self.rules.functions)
-        lines = (
-            [f"Its SQL may also call: {excerpt(callable_names, self.guidance_bytes // 4)}"] if callable_names else []
-        )
-        everything = [*lines, *map(str, self.verified_queries)]
-        if sum(map(size, everything)) <= self.guidance_bytes:
-            return everything
-        return fitting([*lines, *map(str, self.nearest_verified(question))], self.guidance_bytes)
+    @property
+    def _functions_line(self) -> list[str]:
+        listed = ", ".join(names.display(*function) for function in self.rules.functions)
+        return [f"Its SQL may also call: {excerpt(listed, self.guidance_bytes // 4)}"] if listed else []
+
+    @property
+    def _verified_fit(self) -> bool:
+        return sum(map(size, [*self._functions_line, *map(str, self.verified_queries)])) <= self.guidance_bytes
+
+    def guidance(self) -> list[str]:
+        """The lines that end the prompt: further functions, and the verified queries if they all fit."""
+        return [*self._functions_line, *map(str, self.verified_queries if self._verified_fit else [])]
+
+    def notes(self, question: str, is_thorough: bool) -> str:
+        nearest = [] if self._verified_fit else self.nearest_verified(question)[:MOST_EXAMPLES]
+        lines = fitting(map(str, nearest), self.guidance_bytes)
+        if wanted := mentions.phrases(question, is_thorough):
+            catalog.refresh()
+            lines.append(mentions.named(wanted, self.tables_about(question), self.caller, self.guarded))
+        return "\n".join(filter(None, lines))
+
+    def mended(self, arguments: Json) -> Json | None:
+        from . import mending
+
+        with suppress(AgentError):
+            sql = text_argument(arguments, "sql")
+            if mended := mending.mended(sql, self.tables_of(sql)):
+                return {"sql": mended}
+        return None
+
+    def accepts(self, sql: str) -> bool:
+        catalog.refresh()
+        with suppress(AgentError):
+            return bool(self.guarded(sql))
+        return False
 
     def reading(self, invocation: Invocation) -> AbstractContextManager[None]:
         return self.caller.reading(min(self.rules.seconds, invocation.seconds))
@@ -129,7 +164,30 @@ class QueryTool(Tool, ABC):
         return result | {"sql": sql, "verified_query_used": any(each.sql == sql for each in self.verified_queries)}
 
     async def call(self, arguments: Json, invocation: Invocation) -> Json:
-        return self.execute(text_argument(arguments, "sql"), invocation)
+        sql = text_argument(arguments, "sql")
+        try:
+            result = self.execute(sql, invocation)
+        except AgentError as error:
+            from . import teaching
+
+            teaching.teach(error, sql, lambda: self.tables_of(sql))
+            raise
+        return self.with_near_values(result, lambda: references.compared_texts(sql, self.tables_of(sql)), invocation)
+
+    def tables_of(self, sql: str) -> list[Table]:
+        return self.tables_about(sql, {mention.name[-2:] for mention in parsing.parse(sql).relations})
+
+    def with_near_values(
+        self, result: Json, tested: Callable[[], Iterable[tuple[Table, Column, str]]], invocation: Invocation
+    ) -> Json:
+        """When a query finds nothing, one of the texts that it tested may be spelt otherwise in the table."""
+        rows = result["result_set"]["data"]
+        if len(rows) > 1 or any(cell not in (None, "0") for row in rows for cell in row):
+            return result
+        from . import values
+
+        hint = values.near_misses(self, tested(), invocation.seconds)
+        return result | {"hint": hint} if hint else result
 
     def verified(self, question: str) -> Json | None:
         asked = normalised(question)

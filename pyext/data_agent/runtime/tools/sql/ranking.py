@@ -53,11 +53,11 @@ def words(text: str) -> list[str]:
     return [pair or word for pair, word in _WORD.findall(plain)]
 
 
-def _stems(given: Iterable[str]) -> dict[str, str]:
+def stems(given: Iterable[str]) -> dict[str, str]:
     """By PostgreSQL's English stemmer. A stop word gets the empty stem."""
-    stems = {word: word for word in given}
-    english = [word for word in stems if word.isascii() and word.isalpha()]
-    return stems | dict(zip(english, spi.value(_STEMS, " ".join(english)), strict=True))
+    unchanged = {word: word for word in given}
+    english = [word for word in unchanged if word.isascii() and word.isalpha()]
+    return unchanged | dict(zip(english, spi.value(_STEMS, " ".join(english)), strict=True))
 
 
 def _with_pairs(identifier: str) -> list[str]:
@@ -87,7 +87,7 @@ class Index:
                     field.holders[word].append(place)
         self._words = sorted({word for field in self._fields.values() for word in field.holders})
         self._by_stem: dict[str, list[str]] = {}
-        for word, stem in _stems(self._words).items():
+        for word, stem in stems(self._words).items():
             self._by_stem.setdefault(stem, []).append(word)
         self._text = "".join(f" {word}" for word in self._words)
         self._starts = array("I", accumulate((len(word) + 1 for word in self._words), initial=0))
@@ -124,12 +124,12 @@ class Index:
         half = QUESTION_CHARACTERS // 2
         asked = words(question if len(question) <= 2 * half else f"{question[:half]} {question[-half:]}")
         pairs = {"".join(pair): pair for pair in pairwise(asked)}
-        stems = _stems([*asked, *pairs])
-        terms = list({stems[word]: word for word in asked if stems[word]}.items())
+        stem_of = stems([*asked, *pairs])
+        terms = list({stem_of[word]: word for word in asked if stem_of[word]}.items())
         if len(terms) > MOST_TERMS:  # A long message asks its question at the start or at the end.
             terms = terms[: MOST_TERMS // 2] + terms[-MOST_TERMS // 2 :]
         wanted = [(self._variants(word, stem), PHRASING if word in _PHRASING else 1) for stem, word in terms]
-        phrases = [(stem, pair) for text, pair in pairs.items() if (stem := stems[text]) and stem in self._by_stem]
+        phrases = [(stem, pair) for text, pair in pairs.items() if (stem := stem_of[text]) and stem in self._by_stem]
         for stem, pair in phrases[:MOST_TERMS]:
             wanted.append((dict.fromkeys(self._by_stem[stem], 1), PHRASING if _PHRASING.issuperset(pair) else 1))
         return [scores for variants, weight in wanted if (scores := self._matches(variants, weight))]

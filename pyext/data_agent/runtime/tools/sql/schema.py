@@ -2,12 +2,13 @@
 
 import weakref
 from collections.abc import Collection, Container
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...backend import spi
 from ...backend.caller import Caller
-from . import catalog, describing, tables
-from .describing import BRIEF, FULL, Described, Detail, fitting, size
+from . import catalog, describing, links, ranking, tables
+from .describing import BARE, BRIEF, FULL, Described, Detail, Table, fitting, size
 from .parsing import Name
 from .tables import Listed, Pattern
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 # No column's line is shorter, and few are shorter than the usual one.
 _LEAST_COLUMN_BYTES, _USUAL_COLUMN_BYTES = 10, 16
 _MOST_NAMES = 300
+_MOST_COMMENTS = 12
+_MOST_LIKELY = 4
+_FEW_TABLES = 12
+_MOST_RELATED = 24
 _MOST_KEPT_CHARACTERS = 200_000
 # However many tables there are, their comments are checked in this many ranges of oids.
 _RANGES = 100
@@ -47,19 +52,56 @@ class Schema:
         self._listing = listing
         self._room = room
         self._finder: weakref.ref[Finder] | None = None
-        self._kept: dict[tuple[int, Detail], Described] = {}
+        self._kept: dict[tuple[tuple[int, ...], Detail], list[Described]] = {}
         self.tables = listing.tables
+        self._every_table: list[Table] | None = None
         # The same for every question, so that providers' caches hit. None when the tables do not fit.
         self.description = self._all(FULL)
         self.is_complete = self.description is not None
         if not self.is_complete:
             self.description = self._all(BRIEF)
+        bare = None if self.description is not None else self._all(BARE)
+        self.lacks_comments = bare is not None
+        self.description = bare or self.description
 
     def _all(self, detail: Detail) -> str | None:
         if self._listing.width * _LEAST_COLUMN_BYTES > self._room:
             return None
-        text = "\n".join(each.whole for each in describing.read(self.tables, self._listing.offered, detail))
+        if self._every_table is None:
+            self._every_table = describing.read(self.tables, self._listing.offered, FULL)
+            links.infer(self._every_table)
+        text = "\n".join(Described(table, detail).whole for table in self._every_table)
         return text if size(text) <= self._room else None
+
+    def about(self, text: str, first: Collection[Name] = ()) -> list[Table]:
+        """The tables that are named, and those that suit the text best. In a small schema, all of them."""
+        if self._every_table is not None and len(self.tables) <= _FEW_TABLES:
+            return self._every_table
+        wanted = {table.oid: table for table in (*self.named(first), *self.best(text)[:_MOST_RELATED])}
+        if self._every_table is None:
+            return [each.table for each in self._read(list(wanted.values()), BRIEF)]
+        by_oid = {table.oid: table for table in self._every_table}
+        return [by_oid[oid] for oid in (*wanted, *(oid for oid in by_oid if oid not in wanted)) if oid in by_oid]
+
+    def likeliest(self, question: str) -> list[Table]:
+        places = {table.oid: place for place, table in enumerate(self.best(question)[:_MOST_LIKELY])}
+        return sorted((each for each in self.about(question) if each.oid in places), key=lambda each: places[each.oid])
+
+    @cached_property
+    def _comments(self) -> tuple[list[str], ranking.Index]:
+        commented = [
+            (f"{table.spelt_name}{column}", comment)
+            for table in self._every_table or ()
+            for column, comment in (("", table.comment), *((f".{each.name}", each.comment) for each in table.columns))
+            if comment
+        ]
+        lines = [name + describing.remark(comment, BRIEF) for name, comment in commented]
+        return lines, ranking.Index([(name, 2), (comment, 1)] for name, comment in commented)
+
+    def comments(self, question: str, room: int) -> list[str]:
+        """Those that bear most on a question, for a description that had room for none."""
+        lines, index = self._comments
+        return fitting((lines[place] for place in index.best(question)[:_MOST_COMMENTS]), room)
 
     def best(self, question: str) -> list[Listed]:
         from . import finder
@@ -86,13 +128,16 @@ class Schema:
         return {texts[text]: text for text in fitting(texts, room)}
 
     def _read(self, wanted: list[Listed], detail: Detail) -> list[Described]:
-        """Questions keep coming back to the same few tables."""
+        """Questions keep coming back to the same few tables, in the same company."""
+        key = tuple(table.oid for table in wanted), detail
         known = self._kept
-        if missing := [table for table in wanted if (table.oid, detail) not in known]:
-            found = {(each.table.oid, detail): each for each in describing.read(missing, self._listing.offered, detail)}
-            known |= found
-            self._kept = known if sum(len(each.whole) for each in known.values()) <= _MOST_KEPT_CHARACTERS else {}
-        return [each for table in wanted if (each := known.get((table.oid, detail)))]
+        if key not in known:
+            found = describing.read(wanted, self._listing.offered, detail)
+            links.infer(found)
+            known[key] = [Described(table, detail) for table in found]
+            characters = sum(len(each.whole) for described in known.values() for each in described)
+            self._kept = known if characters <= _MOST_KEPT_CHARACTERS else {}
+        return known[key]
 
     def excerpt(self, question: str, first: list[Listed]) -> list[str]:
         """The best tables with their columns, and then the names of the next."""

@@ -1,5 +1,6 @@
 """The SQL tool over a list of tables."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -14,8 +15,8 @@ from ...errors import AgentError, choose_from, nearest
 from ...jsontext import Json
 from ...models.messages import wire_name
 from ..base import Invocation, Setting, Tool, object_schema, text_argument
-from . import catalog, guard, parsing, schema, tables
-from .describing import FULL
+from . import catalog, guard, links, parsing, schema, tables
+from .describing import FULL, Table
 from .parsing import Name
 from .querying import Lookup, QueryTool, Resource, Rules, Verified
 from .tables import Pattern
@@ -57,12 +58,16 @@ def check(declared: Declared, resource: Json | None, draft: Draft, path: str) ->
 
 def build(declared: Declared, setting: Setting) -> list[Tool]:
     checked = msgspec.convert(declared.resource, Checked)
-    checked.rules.fit(setting.context_window)
     tool = SqlTool(declared, checked, setting.caller)
     return [tool, ValueLookup(declared, tool), TableLookup(declared, tool)]
 
 
 class SqlTool(QueryTool):
+    advice = (
+        "Write the simplest query that answers the question. Add no filter and no join that the question does not "
+        "need. Select every value that it asks for, and compute ratios in the query."
+    )
+
     def __init__(self, declared: Declared, checked: Checked, caller: Caller) -> None:
         super().__init__(declared, checked.rules, checked.verified_queries, caller)
         self._patterns = tuple(checked.tables)
@@ -72,10 +77,25 @@ class SqlTool(QueryTool):
         """As of its first use in the SQL call. Queries are checked against the catalog of their own moment."""
         return self.load()
 
+    def fit(self, prompt_bytes: int) -> None:
+        before = self.prompt_bytes
+        super().fit(prompt_bytes)
+        if self.prompt_bytes != before:
+            vars(self).pop("visible", None)
+
+    def tables_about(self, text: str, first: Collection[Name] = ()) -> list[Table]:
+        return self.visible.about(text, first)
+
+    def notes(self, question: str, is_thorough: bool) -> str:
+        visible = self.visible
+        left_out = visible.comments(question, self.guidance_bytes // 2) if visible.lacks_comments else []
+        focus = links.summary(visible.likeliest(question)) if is_thorough else []
+        return "\n".join(filter(None, [*focus, *left_out, super().notes(question, is_thorough)]))
+
     def load(self) -> schema.Schema:
         catalog.refresh()
         has_guidance = self.verified_queries or self.rules.functions
-        room = self.rules.prompt_bytes - _HEADING_BYTES - (self.guidance_bytes if has_guidance else 0)
+        room = self.prompt_bytes - _HEADING_BYTES - (self.guidance_bytes if has_guidance else 0)
         return schema.load(self.caller, self._patterns, room)
 
     def guarded(self, sql: str) -> str:
@@ -103,7 +123,7 @@ class SqlTool(QueryTool):
             more = "" if visible.is_complete else f" ({lookup} shows what is cut short)"
             heading = f"Tables of the tool {name}{more}:"
             body = [visible.description or "(The user may read none of its tables.)"]
-        return "\n".join([heading, *body, *self.guidance(question)])
+        return "\n".join([heading, *body, *self.guidance()])
 
 
 class TableLookup(Lookup):
@@ -126,7 +146,7 @@ class TableLookup(Lookup):
         with suppress(AgentError):
             name = tuple(names.split(search)[-2:])
         best, named = visible.best(search), visible.named([name])
-        room = min(self._tool.rules.prompt_bytes, limits.MODEL_RESULT_BYTES) * 3 // 4
+        room = min(self._tool.prompt_bytes, limits.MODEL_RESULT_BYTES) * 3 // 4
         described = visible.describe((named or best)[:_MOST_FOUND], search, room, FULL)
         invocation.diagnostics["tables"] = len(described)
         return {

@@ -1,5 +1,10 @@
 """The real spelling of a value. It is read from the table as the caller, so privileges and row security apply."""
 
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+
 from ... import names
 from ...backend import spi
 from ...definitions.tool import Declared
@@ -8,11 +13,14 @@ from ...jsontext import Json
 from ...models.messages import wire_name
 from ..base import Invocation, object_schema, text_argument
 from . import catalog
+from .describing import Column, Table, literal
 from .querying import Lookup, QueryTool
 from .ranking import words
 
 CHARACTERS = 200
 CANDIDATES = 200
+HINT_SECONDS = 2
+MOST_HINTS = 4
 _MOST_PIECES = 24
 # The server narrows the distinct values down by the pieces of the text that each holds. This runs on the caller's
 # search path, so it qualifies every name.
@@ -53,7 +61,27 @@ def closest(tool: QueryTool, select_sql: str, text: str, seconds: float, most: i
     return sorted(candidates, key=likeness, reverse=True)[:most]
 
 
+def near_misses(tool: QueryTool, tested: Iterable[tuple[Table, Column, str]], seconds: float) -> str:
+    """For each text that its column does not hold, the values most like it."""
+    deadline = time.monotonic() + min(seconds, HINT_SECONDS)
+    hints = []
+    for table, column, text in islice(tested, MOST_HINTS):
+        bare = text.strip("%")
+        with suppress(AgentError):  # The query itself succeeded, and its result stands.
+            select = f"SELECT {column.name} FROM {table.name}"
+            near = (
+                closest(tool, select, bare, deadline - time.monotonic(), most=5) if time.monotonic() < deadline else []
+            )
+            if near and not any(bare in value if bare != text else bare == value for value in near):
+                listed = ", ".join(map(literal, near))
+                hints.append(f"{table.spelt_name}.{column.name} has no {literal(text)}. Its nearest values: {listed}.")
+    return " ".join([*hints, "Query again if one of these is meant."]) if hints else ""
+
+
 class ValueLookup(Lookup):
+    # A query that finds nothing brings the nearest values with it anyway.
+    distracts_small_models = True
+
     def __init__(self, declared: Declared, tool: QueryTool) -> None:
         text = {"type": "string"}
         description = (

@@ -1,0 +1,95 @@
+"""One call to a task's language model: what it is sent, and what is recorded of its reply."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from .. import jsontext
+from ..errors import AgentError, Code
+from ..journal import spending
+from ..journal.rows import State, Step
+from ..models import tokens
+from ..models.client import Client
+from ..models.endpoint import Attempts
+from ..models.messages import Exchange, Offer, Reply
+from . import repetition, review, transcript
+
+if TYPE_CHECKING:
+    from .task import TaskLoop
+
+_TRIMMED = "Earlier messages or long results were left out to fit the model's context window. They are still stored."
+
+
+@asynccontextmanager
+async def _waiting(task: "TaskLoop") -> AsyncIterator[None]:
+    """A wait for the model's server, which the time budget and cancel_run can both end."""
+    run = task.run
+    try:
+        async with asyncio.timeout(task.budget.seconds_left) as run.interruptible:
+            yield
+    except TimeoutError:
+        run.check_not_stopped()
+        raise task.budget.out_of_time() from None
+    finally:
+        run.interruptible = None
+
+
+def _exchange(task: "TaskLoop", client: Client, room: int) -> Exchange:
+    system = task.system(room)
+    is_constrained = client.is_constrained
+    offers = [
+        Offer(
+            tool.name, f"{tool.description} {tool.advice}".strip() if is_constrained else tool.description, tool.schema
+        )
+        for tool in task.tools
+        if tool.is_offered and not (is_constrained and tool.distracts_small_models)
+    ]
+    room -= tokens.estimate(system.encode() + jsontext.encode(offers))
+    messages, trimmed = transcript.fitted(task.messages, room)
+    if trimmed and _TRIMMED not in task.run.warnings:
+        task.run.warnings.append(_TRIMMED)
+    owed = task.owed()
+    forced = owed[0] if owed and task.choice.type == "tool" else None
+    exchange = Exchange(system, messages, offers, bool(owed), forced, task.assignment.agent.output_schema)
+    if is_constrained and not owed:
+        exchange.only_tools = repetition.tools_to_call(task)
+        exchange.only_answer = repetition.is_going_round(task)
+    return exchange
+
+
+async def next_reply(task: "TaskLoop", client: Client) -> tuple[Step, Reply]:
+    run = task.run
+    for limit in run.cast.blueprint.daily_limits:
+        await spending.check(run.session, run.cast.caller, limit)
+    if client.should_ask_server:
+        await run.save()  # The server may have to load the model first, and meanwhile the run must show as running.
+        async with _waiting(task):
+            await client.ask_server()
+    task.add_notes(client)
+    number = sum(step.kind == "model" for step in task.steps)
+    step = run.add_step("model", task.row, State.RUNNING, name=client.model.name, step=number)
+    run.row.model_calls += 1
+    async with run.saving():
+        exchange = _exchange(task, client, client.room)
+    attempts = Attempts(time.monotonic() + task.budget.seconds_left)
+    try:
+        async with _waiting(task):
+            reply, usage = await client.complete(exchange, attempts, lambda room: _exchange(task, client, room))
+    finally:
+        step.attempts = attempts.count
+
+    step.output = jsontext.dumps(reply)  # Kept in history even if the run fails on it.
+    await run.charge(step, usage, client.cost(usage))
+    task.budget.check_tokens(needed=0)
+    if not reply.calls and review.take_pasted_query(task, reply):
+        client.traits.lapses += 1
+    if reply.incomplete and reply.calls and not any(call.problem for call in reply.calls):
+        # Its arguments parse, but nobody knows that they are all there.
+        reply.calls[-1].problem = f"the reply {reply.incomplete}"
+    elif not reply.calls and (reply.incomplete or not reply.text.strip()):
+        message = f'the reply of model "{client.model.name}" {reply.incomplete or "was empty"}'
+        hint = "What it wrote is in user_ai_agent_model_history. An output limit is set in the model's options."
+        raise AgentError(Code.INCOMPLETE, message, hint)
+    return step, reply

@@ -1,0 +1,76 @@
+"""Notices a model that goes round in circles, and steers one that cannot find its own way out."""
+
+import re
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from .. import jsontext
+from ..errors import AgentError, Code
+from ..journal.rows import State, Step
+from ..models import builtin
+from ..models.messages import Call, Reply
+from . import transcript
+
+if TYPE_CHECKING:
+    from .task import TaskLoop
+
+_SMALL_TALK = re.compile(
+    r"(?i)\W*(?:(?:hi|hello|hey|ok|okay|good|great|thanks|thank|you|very|much|a lot|bye|morning)\b\W*){1,6}"
+)
+MOST_REPEATS = 3
+# A constrained model is made to try again after a failed query, so something else must end its tries.
+MOST_FORCED_TRIES = 3
+
+
+def _calls(task: "TaskLoop") -> list[Step]:
+    return [step for step in task.steps if step.kind == "tool"]
+
+
+def _latest_failures(task: "TaskLoop") -> list[Step]:
+    """Those since the last call that succeeded, the latest first."""
+    return list(takewhile(lambda step: step.state == State.FAILED, reversed(_calls(task))))
+
+
+def check(task: "TaskLoop") -> None:
+    """Ends a task whose next reply would only fail in the same way."""
+    if not (failures := _latest_failures(task)) or not (client := task.assignment.client):
+        return
+    last = failures[0]
+    own = [step for step in failures if task.run.steps[step.position - 1].kind != "builtin"]
+    if sum((step.name, step.input) == (last.name, last.input) for step in own) >= MOST_REPEATS:
+        what = f"made the same failing call {MOST_REPEATS} times"
+    elif client.is_constrained and tools_to_call(task) and len(own) >= MOST_FORCED_TRIES:
+        what = f"made {len(own)} failing calls in a row"
+    else:
+        return
+    result = transcript.result_of(last).value
+    cause = result.get("error") if isinstance(result, dict) else jsontext.dumps(result)
+    hint = "Rephrase the question, add a verified query for it, or use a more capable model."
+    raise AgentError(Code.INCOMPLETE, f'model "{client.model.name}" {what}; {last.name} said: {cause}', hint)
+
+
+def tools_to_call(task: "TaskLoop") -> list[str]:
+    """Those of which it must call one, since left to choose it makes an answer up. One of them always only reads."""
+    readers = [tool.name for tool in task.tools if tool.reads_data]
+    failures = _latest_failures(task)
+    if failures and failures[0].name in readers:
+        return [failures[0].name or ""]
+    if readers and not _calls(task) and not _SMALL_TALK.fullmatch(task.question):
+        return [tool.name for tool in task.tools]
+    last = next((message for message in reversed(task.messages) if isinstance(message, Reply)), None)
+    return readers if last and last.rejected and last.unsupported and not task.has_data else []
+
+
+def is_going_round(task: "TaskLoop") -> bool:
+    """Whether its last call succeeded and was one that it had made before."""
+    made = [(step.name, step.input) for step in _calls(task)]
+    return bool(made) and not _latest_failures(task) and made[-1] in made[:-1]
+
+
+def mended_call(task: "TaskLoop") -> Reply | None:
+    """The model's last call again, if its tool can see what it should have been."""
+    before, last = [None, None, *task.steps][-2:]
+    if before and last and (before.kind, last.kind) == ("model", "tool") and (tool := task.tool(last.name or "")):
+        arguments = tool.mended(jsontext.loads(last.input or "{}"))
+        return Reply(calls=[Call("", tool.name, arguments)], source=builtin.SOURCE, mends=True) if arguments else None
+    return None

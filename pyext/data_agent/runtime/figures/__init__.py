@@ -1,0 +1,1 @@
+"""Checks that each figure in an answer comes from the conversation."""

@@ -1,0 +1,91 @@
+"""The simple arithmetic that an honest answer may have done."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import combinations, product
+
+from .results import Pair
+
+_TIME = re.compile(
+    r"\b(?:ms|h|hrs?|ans?|mes|(?:milli)?se[ck]\w*|min\w*|hour\w*|da(?:y|il)\w*|week\w*|month\w*|year\w*|annual\w*|quarter\w*"
+    r"|stund\w+|tage?n?|woche\w*|monat\w*|jahr\w*|heure\w*|jour\w*|semai?n\w+|mois|hora\w*|d[ií]as?|meses|a[ñn]os?)\b"
+    r"|\d ?[dhms]\b|[分秒時时天日週周月年]",
+    re.IGNORECASE,
+)
+_BYTES = re.compile(r"\b[kmgt]i?[bo]\b|bytes", re.IGNORECASE)
+_IMPERIAL = re.compile(r"\b(?:miles?|mi|mph|lbs?|pounds?|inch\w*|feet|foot|ft|gal\w*|oz|ounces?)\b", re.IGNORECASE)
+_METRIC = re.compile(
+    r"(?<![a-z])(?:[kcm]?[mgl]|[kmg]wh?|t|cents?|ct|ton\w*|(?:kilo|centi|milli)?(?:met|lit|gram)\w*)\b|°", re.I
+)
+_RATE = re.compile(r"\b(?:per|pro|par|por) 1")
+_FACTORS = {
+    _TIME: (7, 12, 24, 30, 52, 60, 365, 1440, 3600, 60_000, 86_400),
+    _BYTES: (1024, 1024**2, 1024**3, 1024**4, 10**9, 10**12),
+    _IMPERIAL: (1.609344, 0.45359237, 2.54, 0.3048, 3.785412, 28.349523),
+    _METRIC: (10,),
+    _RATE: (10**4, 10**5),
+}
+# In the unit of the number, the two units of an answer such as "2 hours 5 minutes".
+_TIME_PARTS = ((60, 1), (3600, 60), (1440, 60), (86_400, 3600), (24, 1), (12, 1), (365, 30))
+_TIME_PARTS_OF_DAYS = ((1, 1 / 24), (1 / 24, 1 / 1440), (1 / 1440, 1 / 86_400))
+
+
+def amounts(pairs: Iterable[Pair]) -> Iterator[float]:
+    for one, other in pairs:
+        yield from (one + other, one - other, one * other)
+        if one and other:
+            yield from (one / other, other / one)
+
+
+def percentages(pairs: Iterable[Pair]) -> Iterator[float]:
+    for one, other in pairs:
+        # A difference of rates is in points, whether they are held as fractions or as percentages.
+        if (largest := max(abs(one), abs(other))) <= 100:
+            yield from (scale * (one + sign * other) for sign in (1, -1) for scale in (1, 100 if largest <= 1 else 1))
+        for part, whole in ((one, other), (other, one)):
+            if whole:
+                yield from (100 * part / whole, 100 * (part - whole) / whole)
+
+
+def as_percentages(numbers: Iterable[float]) -> Iterator[float]:
+    """A fraction, basis points, what a rate leaves over, and the change that a ratio stands for."""
+    for number in numbers:
+        if abs(number) <= 2:
+            yield from (100 * number, 100 * (1 - number))
+        if 0 < number < 100:
+            yield from (100 - number, number / 100)
+
+
+def sums(numbers: list[float]) -> Iterator[float]:
+    """Of any two, and of those that stand together."""
+    yield from (one + sign * other for one, other in combinations(numbers, 2) for sign in (1, -1))
+    yield from (sum(numbers[start:end]) for start, end in combinations(range(len(numbers) + 1), 2))
+
+
+def with_rates(numbers: list[float]) -> Iterator[float]:
+    """A tax or a discount, put on or taken off, and a few of the same thing."""
+    for number, rate in product(numbers, (rate / 100 for rate in numbers if 0 < rate < 100)):
+        yield from (number * rate, number / rate, number * (1 + rate), number * (1 - rate), number / (1 + rate))
+    yield from (number * times for number in numbers if number >= 100 for times in range(2, 10))
+
+
+def is_unit(following: str) -> bool:
+    """Whether the words after a figure give it a unit."""
+    return any(unit.search(f"0{following}") for unit in _FACTORS)
+
+
+def speaks_of_rates(answer: str) -> bool:
+    """As in "per 1,000"."""
+    return bool(_RATE.search(answer))
+
+
+def conversions(numbers: Iterable[float], answer: str) -> Iterator[float]:
+    """Into the units that the answer speaks of. Any amount may be held in cents, thousands or millions."""
+    spoken = [unit for unit in _FACTORS if unit.search(answer)]
+    factors = {100, 10**3, 10**6, *(factor for unit in spoken for factor in _FACTORS[unit])}
+    for number in numbers:
+        yield from (converted for factor in factors for converted in (number * factor, number / factor))
+        for whole, part in (*_TIME_PARTS, *_TIME_PARTS_OF_DAYS) if _TIME in spoken else ():
+            yield from (number // whole, number % whole / part)
+        if "°" in answer:
+            yield from (number * 1.8 + 32, (number - 32) / 1.8)

@@ -1,0 +1,144 @@
+"""The numbers that a tool's result holds, and those that follow from it by counting and adding up."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise, permutations
+from operator import add, mul, sub
+from statistics import median
+from typing import Any
+
+from .. import jsontext
+from . import reading
+
+# Our own identifiers, whose digits would support anything.
+_IDS = ("query_id", "note")
+_INTERVAL = re.compile(
+    r"(?:(-?\d{1,9}) years? ?)?(?:(-?\d\d?) mons? ?)?(?:(-?\d{1,9}) days? ?)?(?:([-+]?\d{1,9}):(\d\d):(\d\d(?:\.\d+)?))?"
+)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY = 86_400
+# Up to so many numbers, any two may be compared. Past it only neighbours are, or every figure would find a pair.
+FEW = 16
+Pair = tuple[float, float]
+
+
+def _number(cell: Any) -> float | None:
+    with suppress(ValueError, TypeError, OverflowError):
+        number = float(cell.replace("$", "").replace(",", "") if isinstance(cell, str) and "$" in cell else cell)
+        return number if math.isfinite(number) and not isinstance(cell, bool) else None
+    if isinstance(cell, str) and cell and (interval := _INTERVAL.fullmatch(cell)):
+        years, months, days, hours, minutes, seconds = (float(part or 0) for part in interval.groups())
+        return years * 365 + months * 30 + days + (hours * 3600 + minutes * 60 + seconds) / _DAY
+    return None
+
+
+def _day(cell: Any) -> float | None:
+    with suppress(ValueError):
+        if isinstance(cell, str) and _DATE.match(cell):
+            return (datetime.fromisoformat(cell).replace(tzinfo=None) - datetime.min).total_seconds() / _DAY
+    return None
+
+
+def _tables(value: Any) -> Iterator[list[list[Any]]]:
+    """Any JSON as tables of plain values: a list of lists or of objects is one, and so is a lone object."""
+    if not isinstance(value, list):
+        value = [value]
+    rows = [
+        [cell for key, cell in item.items() if key not in _IDS] if isinstance(item, dict) else item for item in value
+    ]
+    rows = [row if isinstance(row, list) else [row] for row in rows]
+    yield [[None if isinstance(cell, dict | list) else cell for cell in row] for row in rows]
+    for nested in (cell for row in rows for cell in row if isinstance(cell, dict | list)):
+        yield from _tables(nested)
+
+
+class Numbers:
+    def __init__(self, value: Any, today: str) -> None:
+        """`value` is what the model read of the result."""
+        is_query = isinstance(value, dict) and "columns" in value and "rows" in value
+        self._tables = list(_tables(value["rows"] if is_query else value))
+        self._labels = jsontext.dumps([value["columns"], value.get("reading")]) if is_query else ""
+        self._today = _day(today)
+
+    @cached_property
+    def most_rows(self) -> int:
+        return max(map(len, self._tables))
+
+    @cached_property
+    def held(self) -> list[float]:
+        found = reading.numbers(self._labels)
+        for cell in {cell for table in self._tables for row in table for cell in row} - {None}:
+            number = _number(cell)
+            found += [] if number is None else [number]
+            if number is None or _INTERVAL.fullmatch(str(cell)):
+                found += reading.numbers(re.sub(r"(?<=\d)[-:](?=\d)", ";", str(cell)))
+        return found
+
+    @cached_property
+    def _columns(self) -> list[list[list[Any]]]:
+        return [list(map(list, zip(*table, strict=False))) for table in self._tables]
+
+    @cached_property
+    def totals(self) -> list[float]:
+        """Of each column: its sum, average and median, and the sums of its first rows and of its groups."""
+        found: list[float] = []
+        for columns in self._columns:
+            groupings = [column for column in columns if 1 < len(set(column)) < len(column)][:FEW]
+            for column in columns:
+                if values := [number for number in map(_number, column) if number is not None]:
+                    running = list(accumulate(values[:FEW]))
+                    found += (sum(values), sum(values) / len(values), median(values), *running[1:])
+                    found += (sum(values) - first for first in running[:3])
+                for keys in groupings if values else ():
+                    sums: defaultdict[Any, float] = defaultdict(float)
+                    for key, cell in zip(keys, column, strict=True):
+                        sums[key] += _number(cell) or 0
+                    found += [*sums.values(), *(sums[key] / rows for key, rows in Counter(keys).items())]
+        return found
+
+    @cached_property
+    def spans(self) -> list[float]:
+        """The days between dates, and from each to today."""
+        days = [day for table in self._tables for row in table for day in map(_day, row) if day]
+        pairs = combinations(days, 2) if len(days) <= FEW else [*pairwise(days), (min(days), max(days))]
+        between = [abs(one - other) for one, other in (*pairs, *((day, self._today or day) for day in days[:FEW]))]
+        return [*between, *(span + 1 for span in between), *(span / 365.25 // 1 for span in between)]
+
+    @cached_property
+    def combined(self) -> list[float]:
+        """Sums and averages of any few rows, for each column and for two columns taken together."""
+        found: list[float] = []
+        for columns in self._columns[:FEW]:
+            numeric = [[n or 0 for n in map(_number, column[:FEW])] for column in columns[:FEW]]
+            numeric = [column for column in numeric if any(column)][:4]
+            derived = [list(map(how, one, other)) for one, other in combinations(numeric, 2) for how in (sub, mul)]
+            for values in (*numeric, *derived):
+                runs = [values[start:end] for start, end in combinations(range(len(values) + 1), 2)]
+                some = (rows for size in range(2, 6) for rows in combinations(values[:10], size))
+                found += (sum(rows) / by for rows in (*runs, *some) for by in (1, len(rows)))
+            derived = [list(map(add, one, other)) for one, other in combinations(numeric, 2)]
+            found += (total / 2 for totals in derived for total in totals)
+            # Weighted averages.
+            found += (sum(map(mul, one, other)) / sum(other) for one, other in permutations(numeric, 2) if sum(other))
+        return found
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """The numbers that an analyst would compare."""
+        found: list[Pair] = []
+        for table, columns in zip(self._tables, self._columns, strict=True):
+            lines = [[n for n in map(_number, line) if n is not None] for line in (*columns, *table)]
+            by_column, by_row = list(filter(None, lines[: len(columns)])), lines[len(columns) :]
+            for values in (each for each in by_column if len(each) > 1):
+                found += combinations(values, 2) if len(values) <= FEW else pairwise(values)
+                found += ((value, sum_) for sum_ in [sum(values)] for value in (*values, *accumulate(values[:5])))
+                found += ((max(values), min(values)), (values[0], values[-1]), (sum(values), len(table)))
+            for values in (each for each in (*by_row, list(map(sum, by_column))) if len(each) > 1):
+                found += combinations(values[:FEW], 2)
+                found += ((value, sum(values)) for value in values[:FEW])
+        return found

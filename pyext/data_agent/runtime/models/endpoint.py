@@ -1,0 +1,110 @@
+"""A model's address and key: JSON requests with bounded retries, and errors that quote the provider but not the key."""
+
+import asyncio
+import random
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from .. import jsontext, limits
+from ..definitions.model import Model
+from ..errors import AgentError, Code, excerpt
+from ..jsontext import Json
+from . import http, keys, refusals, responses
+from .messages import Provider
+from .refusals import Refusal
+from .throttle import Throttle
+
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 8
+# Anything shorter is a placeholder for a local server, and masking it would mangle answers.
+SHORTEST_SECRET = 8
+
+
+class Attempts:
+    """One call's deadline on the monotonic clock, and how many requests it took."""
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline = deadline
+        self.count = 0
+
+
+class Endpoint:
+    def __init__(self, model: Model, provider: Provider) -> None:
+        self.model = model
+        self.base = urlsplit(model.base_url)
+        self.root = self.base.path.removesuffix(responses.PATH)
+        self._throttle = Throttle(model.max_concurrency)
+        self._key = keys.read(model)
+        self._headers = provider.headers(self._key, model.base_url)
+
+    async def _send(self, path: str, data: bytes | None, seconds: float) -> http.Response:
+        url = self.base._replace(path=path).geturl()
+        return await http.send(url, self._headers, data, seconds, self.model.ca_file)
+
+    async def post(self, path: str, request: Json, attempts: Attempts) -> Any:
+        """The JSON that the endpoint answers with."""
+        data = jsontext.encode(request)
+        failures = 0
+        while True:
+            successes = self._throttle.successes
+            wait = min(FIRST_WAIT_SECONDS * 2**failures, LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
+            async with self._throttle.slot():
+                attempts.count += 1
+                try:
+                    response = await self._send(self.root + path, data, self.model.timeout)
+                except http.TransportError as error:
+                    failure, may_pass, limited = self.failure(f"cannot be reached: {error}"), error.may_pass, False
+                else:
+                    if response.status == 200:
+                        self._throttle.succeeded()
+                        return self._decode(response)
+                    failure = refusal = self._refusal(response)
+                    may_pass, limited, wait = refusal.may_pass, refusal.is_rate_limit, max(wait, refusal.wait)
+                in_time = time.monotonic() + wait < attempts.deadline
+                if limited and in_time:
+                    self._throttle.slow_down(wait)
+            if not may_pass or failures >= self.model.max_retries:
+                raise failure
+            if not in_time:
+                failure.message += f" (a retry in {wait:.0f} s would pass the time budget)"
+                raise failure
+            await asyncio.sleep(wait)
+            # While other runs get through, a 429 only means that the batch is too fast.
+            failures = 0 if limited and self._throttle.successes > successes else failures + 1
+
+    async def inquire(self, path: str, seconds: float, request: Json | None = None) -> Any:
+        """One try at a path that only some servers have. None unless it answers with JSON."""
+        with suppress(http.TransportError, AgentError):
+            response = await self._send(path, jsontext.encode(request) if request else None, seconds)
+            return self._decode(response) if response.status == 200 else None
+        return None
+
+    def _masked(self, data: bytes) -> bytes:
+        if self._key and len(self._key) >= SHORTEST_SECRET:
+            escaped = jsontext.encode(self._key)[1:-1]
+            for form in {self._key.encode(), escaped, escaped.replace(b"/", b"\\/")}:
+                data = data.replace(form, b"[key]")
+        return data
+
+    def _decode(self, response: http.Response) -> Any:
+        data = self._masked(response.body)
+        try:
+            return jsontext.parse(data, "its reply", limits.REPLY_BYTES)
+        except AgentError as error:
+            text = excerpt(" ".join(data[:2000].decode(errors="replace").split()))
+            if response.status == 200:
+                raise self.failure(f"sent no reply: {error.message}: {text}") from None
+            return text
+
+    def _refusal(self, response: http.Response) -> Refusal:
+        body = self._decode(response)
+        explained = self.failure(f"answered HTTP {response.status}: {refusals.explanation(body)}").message
+        return Refusal(self.model.name, self.base.path, response, body, explained)
+
+    def failure(self, what: str) -> AgentError:
+        what = jsontext.storable(what)
+        if self._key and len(self._key) >= SHORTEST_SECRET:  # It may have come in \u escapes.
+            what = what.replace(self._key, "[key]")
+        return AgentError(Code.MODEL, f'model "{self.model.name}" {what}', refusals.CHECK_THE_SERVER)

@@ -1,0 +1,141 @@
+"""Corrects the slips in a small model's query that have only one reading. Told of them, it mostly repeats them.
+
+The corrected query is a call of its own, so it passes the guard and shows in history like any other.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ... import names
+from ...errors import AgentError
+from . import guard, links, parsing, references
+from .describing import Column, Table
+from .guard import Edit
+from .parsing import name_of, within
+from .references import Reference, Scopes
+
+MOST_ROUNDS = 6
+_DATE_PARTS = ("year", "quarter", "month", "week", "day", "hour")
+_WHOLE_NUMBERS = ("smallint", "integer", "bigint")
+_JOINS = {"JOIN_INNER": "JOIN", "JOIN_LEFT": "LEFT JOIN"}
+
+
+class _Query:
+    def __init__(self, sql: str, tables: list[Table]) -> None:
+        self.tables = tables
+        self.parsed = parsing.parse(sql)
+        self.nodes = list(references.nodes(sql, tables))
+        self.call_ends = parsing.call_ends(self.parsed.text)
+
+    def span(self, node: Any) -> tuple[int, int]:
+        """Of a column or a call."""
+        if column := node.get("ColumnRef"):
+            return column["location"], parsing.name_end(self.parsed.text, column["location"], name_of(column["fields"]))
+        return node["FuncCall"]["location"], self.call_ends[node["FuncCall"]["location"]]
+
+    def text(self, start: int, end: int) -> str:
+        return self.parsed.text[start:end].decode()
+
+
+def _resolved(node: Any, scopes: Scopes) -> tuple[Table, Column] | None:
+    reference = Reference.of(node, scopes)
+    return reference.resolved() if reference else None
+
+
+def _joins(query: _Query) -> Iterator[Edit]:
+    """A join on a column that is not there, or on the keys of two different things, follows the keys instead."""
+    for node, scopes in query.nodes:
+        join = node.get("JoinExpr", {})
+        test, joined = join.get("quals", {}).get("A_Expr", {}), join.get("rarg", {}).get("RangeVar")
+        sides = [Reference.of(test.get(side), scopes) for side in ("lexpr", "rexpr")]
+        known = [side for side in sides if side and side.qualifier and side.visible.get(side.qualifier)]
+        if not joined or len(known) < 2 or name_of(test["name"]) != ("=",) or join["jointype"] not in _JOINS:
+            continue
+        found = [resolved for side in known if (resolved := side.resolved())]
+        subjects = [links.subject(query.tables, *each) for each in found]
+        if len(found) == 2 and (None in subjects or subjects[0] == subjects[1]):
+            continue
+        earlier = dict(references.items([join["larg"]], {}))
+        starts = {table.oid: names.display(alias) for alias in earlier if (table := scopes[0].get(alias))}
+        alias = joined.get("alias", {}).get("aliasname") or joined["relname"]
+        goal = scopes[0].get(alias)
+        paths = links.paths(query.tables, starts, goal, names.display(alias)) if goal else []
+        steps = paths[0] if len(paths) == 1 else []
+        # A table on the way must not be one that the query joins later.
+        later = {table.oid for table in scopes[0].values() if table and table is not goal} - starts.keys()
+        if steps and later.isdisjoint(table.oid for table, _ in steps):
+            clauses = [f"{table.name} ON {condition}" for table, condition in steps[:-1]]
+            clauses.append(f"{steps[-1][0].name} {names.display(alias)} ON {steps[-1][1]}")
+            end = query.span(test["rexpr"])[1]
+            if "(" not in query.text(joined["location"], end):
+                yield joined["location"], end, f" {_JOINS[join['jointype']]} ".join(clauses)
+                return
+
+
+def _qualifiers(query: _Query) -> Iterator[Edit]:
+    """A column under the wrong table's name, when only one table in reach has it."""
+    in_joins = {each["ColumnRef"]["location"] for n, _ in query.nodes for each in within(n.get("quals"), "ColumnRef")}
+    for node, scopes in query.nodes:
+        reference = Reference.of(node, scopes)
+        if reference and reference.qualifier and node["ColumnRef"]["location"] not in in_joins:
+            holders = reference.holders()
+            if len(holders) == 1 and not reference.resolved() and all(reference.visible.values()):
+                ((alias, (_, column)),) = holders.items()
+                yield *query.span(node), f"{names.display(alias)}.{column.name}"
+
+
+def _functions(query: _Query) -> Iterator[Edit]:
+    """EXTRACT from what is a number already, and other dialects' YEAR(x)."""
+    for node, scopes in query.nodes:
+        call = node.get("FuncCall", {})
+        name, arguments = name_of(call.get("funcname", [])), call.get("args", [])
+        if name[-1:] == ("extract",) and len(arguments) == 2:
+            part = arguments[0].get("A_Const", {}).get("sval", {}).get("sval", "").lower()
+            source = _resolved(arguments[1], scopes)
+            difference = arguments[1].get("A_Expr", {})
+            dates = [_resolved(difference.get(side), scopes) for side in ("lexpr", "rexpr")]
+            if source and source[1].type in _WHOLE_NUMBERS and part in source[1].name.lower():
+                yield *query.span(node), query.text(*query.span(arguments[1]))
+            elif part == "day" and all(each and each[1].type == "date" for each in dates):
+                one, other = (query.text(*query.span(difference[side])) for side in ("lexpr", "rexpr"))
+                yield *query.span(node), f"({one} {name_of(difference['name'])[0]} {other})"
+        elif len(name) == len(arguments) == 1 and name[0] in _DATE_PARTS and "ColumnRef" in arguments[0]:
+            yield *query.span(node), f"EXTRACT({name[0].upper()} FROM {query.text(*query.span(arguments[0]))})"
+
+
+def _counts_divided(query: _Query) -> Iterator[Edit]:
+    """A count divided by a count is a ratio, but PostgreSQL would cut its fraction off."""
+    for node, _ in query.nodes:
+        division = node.get("A_Expr", {})
+        call = division.get("lexpr", {}).get("FuncCall", {})
+        if call and name_of(division["name"]) == ("/",) and name_of(call["funcname"]) == ("count",):
+            divisors = (name_of(each["funcname"]) for each in within(division["rexpr"], "funcname"))
+            if ("count",) in divisors and not any(within(division["rexpr"], "typeName")):
+                yield division["location"], division["location"], "::numeric "
+
+
+def _labels(query: _Query) -> Iterator[Edit]:
+    """HAVING cannot see an output's name, so it gets the call that the name stands for."""
+    for select, scopes in query.nodes:
+        targets = (each["ResTarget"] for each in select.get("targetList", []))
+        calls = {each["name"]: each["val"] for each in targets if "name" in each and "FuncCall" in each["val"]}
+        for node in within(select.get("havingClause"), "ColumnRef", stop_at="SubLink"):
+            reference = Reference.of(node, scopes)
+            is_label = reference and not reference.qualifier and not reference.resolved()
+            if reference and is_label and reference.name in calls and all(reference.visible.values()):
+                yield *query.span(node), query.text(*query.span(calls[reference.name]))
+
+
+def mended(sql: str, tables: list[Table]) -> str | None:
+    """None when there is nothing to correct."""
+    try:
+        text = original = parsing.parse(sql).text.decode()
+        for _ in range(MOST_ROUNDS):
+            query = _Query(text, tables)
+            found = (list(rule(query)) for rule in (_joins, _qualifiers, _functions, _counts_divided, _labels))
+            if not (edits := next(filter(None, found), None)):
+                break
+            text = guard.edited(query.parsed, edits)
+    except AgentError:
+        return None
+    return text if text != original else None

@@ -1,0 +1,86 @@
+"""The stored values that a question names. They are read as the caller, so privileges and row security apply."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...backend import spi
+from ...backend.caller import Caller
+from ...errors import AgentError
+from . import links, ranking
+from .describing import Table, literal
+
+# This comes before every question's first model call, so it looks only at the start of a few tables, and briefly.
+SECONDS = 0.25
+MOST_TABLES = 12
+MOST_COLUMNS = 40
+MOST_ROWS = 10_000
+MOST_VALUES = 10
+QUESTION_CHARACTERS = 1000
+LONGEST_PHRASE = 5
+_WORD = re.compile(r"\w+(?:[-.@&/]\w+)*")
+_QUOTED = re.compile(r"""(?<!\w)["'`“‘«„]([^"'`“”‘’«»]{1,100})["'`”’»“](?!\w)""")
+_SENTENCE_START = re.compile(r"(?:^|[.?!:\n])\W*$")
+# This runs on the caller's search path, so it qualifies every name.
+_MATCHES = """
+SELECT DISTINCT place, value COLLATE pg_catalog."C" AS value FROM ({sql}) AS sample ({cells}),
+  LATERAL (VALUES {pairs}) AS cell (place, value)
+WHERE CASE WHEN pg_catalog.octet_length(value) OPERATOR(pg_catalog.<=) 200
+           THEN pg_catalog.lower(value) OPERATOR(pg_catalog.=) ANY ($1) END
+ORDER BY 1, 2 LIMIT {most}
+"""
+
+
+def phrases(question: str, is_thorough: bool) -> list[str]:
+    """What could be a value, in lower case. Unless thorough, only what is quoted or has a capital in mid-sentence."""
+    text = question[:QUESTION_CHARACTERS]
+    words = list(_WORD.finditer(text))
+    found = {quoted.lower() for quoted in _QUOTED.findall(text)}
+    starts = [
+        place
+        for place, word in enumerate(words)
+        if is_thorough
+        or word[0][1:] != word[0][1:].lower()
+        or (word[0][0].isupper() and not _SENTENCE_START.search(text, max(0, word.start() - 5), word.start()))
+    ]
+    stems = ranking.stems(words[place][0].lower() for place in starts) if starts else {}
+    for place in starts:
+        first = words[place]
+        found.update(text[first.start() : last.end()].lower() for last in words[place + 1 : place + LONGEST_PHRASE])
+        # Alone, "in" is a word and "IN" may be India.
+        if len(first[0]) > 1 and not first[0].isdigit() and (stems[first[0].lower()] or first[0].isupper()):
+            found.add(first[0].lower())
+    return sorted(found.union(*map(links.singulars, (phrase for phrase in found if len(phrase) > 3))))
+
+
+def _is_part(phrase: str, other: str) -> bool:
+    return phrase != other and f" {phrase} " in f" {other} "
+
+
+def named(wanted: list[str], tables: list[Table], caller: Caller, guarded: Callable[[str], str]) -> str:
+    deadline = time.monotonic() + SECONDS
+    found: dict[str, list[str]] = {}
+    # Reading a view or a foreign table can cost anything.
+    for table in [each for each in tables if each.kind in "rpm"][:MOST_TABLES]:
+        columns = [column.name for column in table.columns if column.is_text][:MOST_COLUMNS]
+        if not columns or (seconds := deadline - time.monotonic()) <= 0:
+            continue
+        places = range(len(columns))
+        with suppress(AgentError):  # It is only a help, and the model's own query will meet any real error.
+            sql = _MATCHES.format(
+                sql=guarded(f"SELECT {', '.join(columns)} FROM {table.name} LIMIT {MOST_ROWS}"),
+                cells=", ".join(f"c{place}" for place in places),
+                pairs=", ".join(
+                    f'({place}, c{place}::pg_catalog.text COLLATE pg_catalog."default")' for place in places
+                ),
+                most=MOST_VALUES,
+            )
+            with caller.reading(seconds):
+                for row in spi.execute(sql, wanted):
+                    found.setdefault(row["value"], []).append(f"{table.spelt_name}.{columns[row['place']]}")
+    # In "New York", "York" is no value of its own.
+    whole = [value for value in found if not any(_is_part(value.lower(), other.lower()) for other in found)]
+    longest = sorted(whole, key=len, reverse=True)[:MOST_VALUES]
+    lines = [f"{literal(value)} is a value of {' and '.join(found[value][:3])}." for value in longest]
+    return "\n".join(lines)
