@@ -3,12 +3,14 @@
 import copy
 import json
 import random
+import re
 import time
 from email.utils import formatdate
 
 import pytest
 
-from support.database import answer, raises
+from data_agent.runtime.models import openai
+from support.database import answer, following, items, raises, results
 from support.formats import CHAT, FORMATS, MESSAGES, RESPONSES, name_of
 from support.model_server import RESET, Hold, Raw
 
@@ -140,3 +142,78 @@ def test_a_damaged_reply_never_causes_an_internal_error(shop, model, form):
         assert outcome in (None, "DA001", "DA006"), json.dumps(body)
         outcomes.add(outcome)
     assert len(outcomes) == 3
+
+
+def test_waits_in_milliseconds_and_in_geminis_body_are_honoured(shop, model):
+    CHAT.define(shop, model.url, max_retries=3)
+    delay = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "4000s"}
+    for refusal in (
+        Raw(BUSY, 429, {"Retry-After-Ms": "4000000", "Retry-After": "1"}),
+        Raw([{"error": {"message": "Slow down.", "details": [delay]}}], 429),
+    ):
+        model.will(refusal)
+        with raises("DA001", "a retry in 4000 s would pass the time budget"):
+            shop.alice.run(AGENT)
+        assert attempts(shop.alice) == 1
+
+
+def test_fill_column_stops_at_once_when_no_row_could_succeed(shop, model):
+    CHAT.define(shop, model.url, max_retries=5)
+    shop.postgres.do("""
+        CREATE TABLE notes (id int PRIMARY KEY, body text, label text); GRANT ALL ON notes TO alice;
+        INSERT INTO notes SELECT n, 'text' FROM generate_series(1, 40) AS n""")
+    fill = "CALL fill_column('shop.analyst', 'notes', 'label', 'body', concurrency => 1)"
+    for refusal in (
+        Raw({"error": {"message": "No more.", "code": "insufficient_quota"}}, 429),
+        Raw({"error": {"message": "No more."}}, 429, {"x-should-retry": "false"}),
+        Raw({"error": {"message": "No more."}}, 401),
+    ):
+        model.reset()
+        model.will("kept")
+        model.otherwise = refusal
+        with raises("DA001", "No more."):
+            shop.alice.do(fill)
+        assert len(model.requests) == 2
+    assert shop.alice.value("SELECT count(label) FROM notes") == 3
+    model.otherwise = Raw({"error": {"message": "Not this one."}}, 400, {"x-should-retry": "false"})
+    assert shop.alice.rows(fill)[0][:2] == (0, 37)
+
+
+def test_reasoning_that_can_no_longer_be_decrypted_is_left_out(shop, model):
+    RESPONSES.define(shop, model.url)
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "old"}
+    model.will(RESPONSES.reply("First.", first=[reasoning]))
+    first = shop.alice.run(AGENT, thread=True)
+    refusal = Raw({"error": {"message": "It could not be verified.", "code": "invalid_encrypted_content"}}, 400)
+    model.otherwise = lambda request: refusal if reasoning in request["input"] else RESPONSES.reply("Second.")
+    assert answer(shop.alice.run(AGENT, following(first, "More."))) == "Second."
+    assert "First." in str(model.requests[-1]["input"]) and "msg_1" not in str(model.requests[-1]["input"])
+
+
+def test_claude_gets_ascii_names_for_a_functions_arguments(shop, model):
+    MESSAGES.define(shop, model.url)
+    shop.owner.do(
+        'CREATE FUNCTION shop.ventas(año int, "年 度" int, ano int) RETURNS int IMMUTABLE RETURN $1 + $2 * $3'
+    )
+    tools = [{"tool_spec": {"type": "function", "name": "ventas"}}]
+    shop.owner.create("agent", "shop.es", {"tools": tools, "tool_resources": {"ventas": {"identifier": "shop.ventas"}}})
+
+    def calling(request):
+        schema = request["tools"][0]["input_schema"]
+        assert schema["required"] == list(schema["properties"])
+        return MESSAGES.reply(calls=[("one", "ventas", dict(zip(schema["required"], (2000, 3, 8), strict=True)))])
+
+    model.will(calling, "Ya.")
+    response = shop.owner.run("shop.es")
+    assert items(response, "tool_use")[0]["input"] == {"año": 2000, "年 度": 3, "ano": 8}
+    assert results(response) == [{"result": 2024}]
+    sent = MESSAGES.calls(model.requests[-1])[0][2]
+    assert list(sent) == model.requests[-1]["tools"][0]["input_schema"]["required"]
+    assert all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name) for name in sent)
+
+
+def test_only_azures_own_services_get_the_key_in_their_header():
+    for host in ("x.openai.azure.com", "x.services.ai.azure.com", "x.openai.azure.us", "x.azure-api.net"):
+        assert openai.headers("k", f"https://{host}/openai/v1") == ["api-key: k"]
+    for host in ("gpu1.westeurope.cloudapp.azure.com", "x.eastus.inference.ml.azure.com", "api.openai.com"):
+        assert openai.headers("k", f"https://{host}/v1") == ["Authorization: Bearer k"]

@@ -147,3 +147,23 @@ def test_the_sample_shop_answers_about_returns_with_a_citation(db):
     assert [each["doc_title"] for each in annotations(response)] == ["Returns policy"]
     assert "25 percent" in answer(db.head_office.run("shop.guide", "What is the staff discount?"))
     assert "Nothing relevant" in answer(db.europe_sales.run("shop.guide", "What is the staff discount?"))
+
+
+def test_citations_are_read_however_a_model_brackets_them(shop, model):
+    stock(shop)
+    agent(shop)
+    found = shop.alice.tool("shop.helper", "docs", query="return days")["search_results"][0]["id"]
+    for mark in (
+        "【cite:ID】",
+        " [ID]",
+        " \\[cite:ID\\]",
+        " (cite: ID)",
+        "[[ID]]",
+        "[^ID]",
+        "【ID†source】",
+        " [id: ID]",
+    ):
+        model.will(call("docs", query="return days"), f"Yes{mark.replace('ID', found)}. See [abcdefabcd] (or not).")
+        response = shop.alice.run("shop.helper")
+        assert answer(response) == "Yes. See [abcdefabcd] (or not).", mark
+        assert [(each["index"], each["search_result_id"]) for each in annotations(response)] == [(3, found)]

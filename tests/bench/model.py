@@ -48,6 +48,10 @@ class Connection(asyncio.Protocol):
     def data_received(self, data):
         self.received += data
         start = self.received.find(b"\r\n\r\n") + 4
+        if start >= 4 and self.received.startswith(b"GET"):  # A new backend asks what kind of server this is.
+            self.received.clear()
+            self.transport.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+            return
         if start < 4 or len(self.received) < start + int(_LENGTH.search(self.received, 0, start)[1]):
             return
         reply = response(self.received[start:])

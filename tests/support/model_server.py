@@ -49,6 +49,11 @@ def call(tool, /, **arguments):
     return Say(calls=[(tool, arguments)])
 
 
+def step(tool, /, **arguments):
+    """A call as a constrained model writes it."""
+    return json.dumps({"tool": tool, "arguments": arguments})
+
+
 def query(sql, tool="sales"):
     return call(tool, sql=sql)
 
@@ -107,9 +112,16 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self._send(Raw({"error": "not found"}, 404) if page is None else Raw(page() if callable(page) else page))
+
     def do_POST(self):
         model = self.server
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path in model.pages:
+            self.do_GET()
+            return
         request = json.loads(body)
         if model.records:
             model.requests.append(request)
@@ -129,6 +141,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if not isinstance(step, Raw):
             step = Raw((_anthropic_reply if anthropic else _openai_reply)(Say(step) if isinstance(step, str) else step))
+        self._send(step)
+
+    def _send(self, step):
         data = step.body if isinstance(step.body, bytes) else json.dumps(step.body).encode()
         headers = {"Content-Type": "application/json", "Content-Length": len(data)} | step.headers
         head = f"HTTP/1.1 {step.status} Scripted\r\n" + "".join(f"{k}: {v}\r\n" for k, v in headers.items())
@@ -169,7 +184,19 @@ class ModelServer(ThreadingHTTPServer):
         self.script = deque()
         self.otherwise = Raw({"error": {"message": "the script has ended"}}, 400)
         self.records = True
+        # What it says of itself, by path. These requests are not recorded, and take no step of the script.
+        self.pages = {}
         self.requests, self.bodies, self.headers, self.paths = [], [], [], []
+
+    def pose_as_ollama(self, window=4096, parameters=70 * 10**9, capabilities=("completion", "tools")):
+        """With the model `scripted`, which is not loaded until it is asked for."""
+        loaded = []
+        self.pages = {
+            "/v1/models": {"data": [{"id": "scripted:latest", "owned_by": "library"}]},
+            "/api/ps": lambda: {"models": loaded},
+            "/api/generate": lambda: loaded.append({"name": "scripted:latest", "context_length": window}) or {},
+            "/api/show": {"capabilities": capabilities, "model_info": {"general.parameter_count": parameters}},
+        }
 
     def will(self, *steps):
         self.script.extend(steps)

@@ -1,4 +1,4 @@
-"""A model's own Jinja chat template as one for Ollama, found by rendering a conversation and seeing what surrounds it."""
+"""A model's own Jinja chat template as one for Ollama, read off a conversation that it has rendered."""
 
 import json
 from datetime import datetime

@@ -47,7 +47,13 @@ def _exchange(task: "TaskLoop", client: Client, room: int) -> Exchange:
         if tool.is_offered and not (is_constrained and tool.distracts_small_models)
     ]
     room -= tokens.estimate(system.encode() + jsontext.encode(offers))
-    messages, trimmed = transcript.fitted(task.messages, room)
+    messages, trimmed, excess = transcript.fitted(task.messages, room)
+    # The estimate errs on the high side, so a server that would refuse the prompt gets to decide a close case.
+    if excess > (0 if client.may_cut_silently else room):
+        message = f"the prompt does not fit in the model's context window of {client.window:,} tokens"
+        setting = "its server's window (for Ollama, OLLAMA_CONTEXT_LENGTH)"
+        limit = setting if client.window < client.model.context_window else "the model's context_window"
+        raise AgentError(Code.TOO_LARGE, message, f"Shorten the message or the agent's instructions, or raise {limit}.")
     if trimmed and _TRIMMED not in task.run.warnings:
         task.run.warnings.append(_TRIMMED)
     owed = task.owed()

@@ -24,9 +24,10 @@ def system(assignment: Assignment, tools: list[Tool], messages: list[Message], c
     sections = [_RULES, *assignment.agent.instructions, *(tool.prompt(question) for tool in tools)]
     if (schema := assignment.agent.output_schema) is not None:
         sections.append(f"Your final answer must be only JSON that matches this schema:\n{jsontext.dumps(schema)}")
-    # A small model that has just read the date puts it into its queries.
+    # A small model puts the date into queries that do not ask for it. With plain SQL tools it has CURRENT_DATE.
     is_small = assignment.client and assignment.client.is_constrained
-    sections.insert(1 if is_small else len(sections), f"Today is {caller.today}.")
+    if not (is_small and tools and all(tool.is_auxiliary or tool.knows_the_date for tool in tools)):
+        sections.append(f"Today is {caller.today}.")
     return "\n\n".join(filter(None, sections))
 
 

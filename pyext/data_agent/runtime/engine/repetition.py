@@ -37,7 +37,13 @@ def check(task: "TaskLoop") -> None:
         return
     last = failures[0]
     own = [step for step in failures if task.run.steps[step.position - 1].kind != "builtin"]
-    if sum((step.name, step.input) == (last.name, last.input) for step in own) >= MOST_REPEATS:
+    # Calls in one reply count once, since the model has seen none of their errors.
+    replies, reply = set(), None
+    for step in task.steps:
+        reply = step.position if step.kind == "model" else reply
+        if step.state == State.FAILED and (step.name, step.input) == (last.name, last.input):
+            replies.add(reply)
+    if len(replies) >= MOST_REPEATS:
         what = f"made the same failing call {MOST_REPEATS} times"
     elif client.is_constrained and tools_to_call(task) and len(own) >= MOST_FORCED_TRIES:
         what = f"made {len(own)} failing calls in a row"

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from .. import jsontext
+from .. import jsontext, limits
 from ..errors import AgentError, Code, excerpt
 from ..journal.rows import Outcome, State, Step
 from ..jsontext import Json
@@ -20,33 +21,37 @@ MOST_CORRECTIONS = 2
 MOST_LISTED = 10
 _NOTICE = "\n\nNote: no result in this conversation supports {}."
 _HAS_FIGURE = re.compile(r"\d|(?:ele|t)(?:ven|welve)|teen\b|(?:en|ir|or|if|ix|gh|ne)ty\b", re.IGNORECASE)
-_PASTED_QUERY = re.compile(
-    r"```[ \t]*(?:\w*(?:sql|postgres)\w*)?\s*((?:--[^\n]*\n\s*)*+\(?(?:select|with)\b.*?)(?:```|\Z)"
-    r"|^((?-i:SELECT|WITH)\b.*?\b(?-i:FROM)\b.*?)(?:;|\n\n|\Z)",
-    re.IGNORECASE | re.DOTALL | re.MULTILINE,
-)
+_FENCED = re.compile(r"```[ \t]*+(?P<language>(?!select|with)\w*+)\s*+(?P<body>.*?)(?P<end>```|\Z)", re.I | re.DOTALL)
+_QUERY = re.compile(r"(?:--[^\n]*\n\s*)*+\(?(?:select\b|with\b.{1,200}?\bas\s*\()", re.IGNORECASE | re.DOTALL)
+_UNFENCED = re.compile(r"(?:^|: )(?P<body>(?:SELECT|WITH)\b.*?)(?P<end>;|\n\n|\Z)", re.DOTALL | re.MULTILINE)
 _ASKS_FOR_SQL = re.compile(
-    r"\b(?:(?:write|show|give|generate|draft|print|return|provide|see|need|want|what|which|explain|fix|translate|convert)"
-    r"\b[^.?!\n]{0,40}\b(?:sql|query|select statement)|(?:in|as|only|just|the) sql|sql (?:only|for|to|query|statement)"
-    r"|how (?:do|would|can) i (?:query|select))\b|(?:sql.?(?:abfrage|文|语句)|(?:requête|consulta) sql)",
+    r"(?<![a-z])(?<!use )(?<!using )(?<!with )(?<!run )sql(?![a-z])|\bhow (?:do|would|can) i (?:query|select)\b"
+    r"|\b(?:write|show|give|generate|draft|print|provide|explain|fix)\b[^.?!\n]{0,20}\b(?:query|select statement)\b",
     re.IGNORECASE,
 )
+_CORRECTION = "Your answer was not accepted"
+_BOUNDS = {"minimum", "exclusiveMinimum"}, {"maximum", "exclusiveMaximum"}
 _TYPE_SIZE = re.compile(r"(?<=[a-z])\(\d+(?:,\d+)?\)")
+
+
+def _pasted_query(text: str) -> re.Match[str] | None:
+    fenced = (each for each in _FENCED.finditer(text) if _QUERY.match(each["body"]))
+    return next(fenced, None) or next((each for each in _UNFENCED.finditer(text) if "FROM" in each["body"]), None)
 
 
 def take_pasted_query(task: "TaskLoop", reply: Reply) -> bool:
     """Turns a reply that shows a query, where it should have run one, into the call."""
     tools = [tool for tool in task.tools if tool.is_guarded_query]
-    if not tools or not (pasted := _PASTED_QUERY.search(reply.text[:20_000])) or task.has_data:
+    if not tools or not (pasted := _pasted_query(reply.text[:20_000])) or task.has_data:
         return False
-    sql = (pasted[1] or pasted[2]).strip().rstrip("; \n")
+    sql = pasted["body"].strip().rstrip("; \n")
     replies = (message for message in task.messages if isinstance(message, Reply))
     tried = {_plain(str(call.arguments.get("sql"))) for earlier in replies for call in earlier.calls}
     if _plain(sql) in tried or _ASKS_FOR_SQL.search(task.question[:4000]):
         return False
     tool = next((tool for tool in tools if tool.accepts(sql)), tools[0])
     reply.replace_with_calls("", [Call("", wire_name(tool.name), {"sql": sql})])
-    reply.incomplete = reply.incomplete if pasted.end() == len(pasted.string) else None
+    reply.incomplete = None if pasted["end"] else reply.incomplete  # Only the prose after the query was cut off.
     return True
 
 
@@ -80,7 +85,7 @@ def correction(task: "TaskLoop", reply: Reply) -> str | None:
     if not assignment.client or len(_rejected(task)) >= MOST_CORRECTIONS:
         hint = reply.text if reply.declined else "Use a more capable model, or loosen the demand."
         raise AgentError(Code.INCOMPLETE, f"the model's answer was not accepted: {complaint}", hint)
-    return f"Your answer was not accepted: {complaint}. Try again."
+    return f"{_CORRECTION}: {complaint}. Try again."
 
 
 def _rejected(task: "TaskLoop") -> list[Reply]:
@@ -139,15 +144,25 @@ def _unsupported(task: "TaskLoop", reply: Reply) -> list[str]:
         return text
 
     succeeded = {each.call_id: each for each in task.messages if isinstance(each, Result) and each.ok}
-    results = [each.shown for each in succeeded.values() if each.name != "delegate"]
+    results = [_as_read(each) for each in succeeded.values() if each.name != "delegate"]
+    # A query's error quotes the model's own SQL. A function's error may state a fact, such as a limit.
+    readers = {tool.name for tool in task.assignment.tools if tool.reads_data}
+    failed = (each for each in task.messages if isinstance(each, Result) and not each.ok and each.name not in readers)
+    prompts = [each for each in task.messages if isinstance(each, Prompt)]
     said = [
         # The limits and periods that the model chose for a query are facts about its result.
         *(jsontext.dumps(call.arguments) for each in replies for call in each.calls if call.id in succeeded),
         *(each.text for each in replies if not (each.calls or each.rejected or each.unsupported)),
         *(cleared(each.text) for each in succeeded.values() if each.name == "delegate"),
-        *(cleared(each.text) for each in task.messages if isinstance(each, Prompt) and not each.is_note),
+        *(each.text for each in failed),
+        *(each.text for each in prompts if each.is_note and not each.text.startswith(_CORRECTION)),
+        *(cleared(each.text) for each in prompts if not each.is_note),
     ]
-    text = reply.text if agent.output_schema is None else "; ".join(_facts(reply.output, agent.output_schema))
+    text = (
+        reply.text
+        if agent.output_schema is None
+        else "; ".join(_facts(reply.output, [agent.output_schema], agent.output_schema))
+    )
     instructions = [
         "\n".join(agent.instructions),
         _TYPE_SIZE.sub("", task.instructions.replace(run.cast.caller.today, "")),
@@ -156,16 +171,33 @@ def _unsupported(task: "TaskLoop", reply: Reply) -> list[str]:
     return found if is_checked else [figure for figure in found if figure in doubted]
 
 
-def _facts(value: Any, schema: Any) -> Iterator[str]:
+def _as_read(result: Result) -> Any:
+    """Of a result that was too long, the model read only the start of its text."""
+    return result.text if len(result.text) > 2 * limits.MODEL_RESULT_BYTES else result.shown
+
+
+def _alternatives(schemas: list[Any], root: Json) -> list[Json]:
+    """With those that they refer to or are made of."""
+    found = [schema for schema in schemas if isinstance(schema, dict)]
+    for schema in islice(found, 100):
+        target: Any = root if "$ref" in schema else None
+        for key in str(schema.get("$ref", "")).split("/")[1:]:
+            target = target.get(key) if isinstance(target, dict) else None
+        parts = [target, *(part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, []))]
+        found += (part for part in parts if isinstance(part, dict))
+    return found
+
+
+def _facts(value: Any, schemas: list[Any], root: Json) -> Iterator[str]:
     """The values of a JSON answer, except those on a scale that its schema sets: they are judgements."""
-    schema = schema if isinstance(schema, dict) else {}
+    found = _alternatives(schemas, root)
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _facts(item, schema.get("properties", {}).get(key))
+            yield from _facts(item, [schema.get("properties", {}).get(key) for schema in found], root)
     elif isinstance(value, list):
         for item in value:
-            yield from _facts(item, schema.get("items"))
-    elif "enum" not in schema and not schema.keys() >= {"minimum", "maximum"}:
+            yield from _facts(item, [schema.get("items") for schema in found], root)
+    elif not any("enum" in schema or all(bound & schema.keys() for bound in _BOUNDS) for schema in found):
         yield str(value)
 
 

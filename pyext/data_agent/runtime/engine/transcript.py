@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct, structs
 
 from .. import jsontext
-from ..errors import AgentError, Code
 from ..journal import receipts, store
 from ..journal.connection import Session
 from ..journal.rows import State, Step
@@ -70,7 +69,8 @@ def _of_turn(turn: StoredTurn, undone: Collection[tuple[str, int]]) -> list[Mess
     # Each of a team's tasks has a conversation of its own. The thread holds what the person said and saw.
     messages = context_of(steps) + [Prompt(step.input or "") for step in steps if step.kind in ("user", "answer")]
     if turn.state == State.SUCCEEDED and turn.turn == turn.run_turn:
-        messages.append(Reply(text=reply_of([step for step in steps if step.kind in REPLIES][-1]).text))
+        last = reply_of([step for step in steps if step.kind in REPLIES][-1])
+        messages.append(Reply(text=last.text, unsupported=last.unsupported))
     else:
         asked = [step.input or "" for step in turn.steps if step.waits_for and step.turn == turn.turn]
         messages.append(Reply(text="\n".join(asked) or "(The run did not finish.)"))
@@ -140,8 +140,11 @@ def _shortened(result: Result, room: int) -> Result:
     return min(result, shorter, key=_size)
 
 
-def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool]:
-    """What fits in so many tokens, and whether anything was left out. A call never loses its result."""
+def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool, int]:
+    """What to send, whether anything was left out, and by how many tokens it is still too long.
+
+    A call never loses its result.
+    """
     turns = _paired(messages)
     sizes = [sum(map(_size, turn)) for turn in turns]
     excess = sum(sizes) - room
@@ -160,7 +163,4 @@ def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool]:
         if excess > 0 and isinstance(message, Result):
             kept[place] = _shortened(message, _size(message) - excess)
             excess -= _size(message) - _size(kept[place])
-    if excess > 0:
-        hint = "Shorten the message or the agent's instructions, or raise the model's context_window."
-        raise AgentError(Code.TOO_LARGE, "the prompt does not fit in the model's context window", hint)
-    return kept, trimmed
+    return kept, trimmed, excess

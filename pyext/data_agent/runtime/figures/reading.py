@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import count
 
 from msgspec import Struct
 
@@ -24,7 +25,7 @@ _SCALES = {
 }
 _SCALE = "|".join(f"(?P<scale{place}>{words})" for place, words in enumerate(_SCALES.values()))
 _PERCENT = (
-    r"[%％]|ポイント|个百分点"
+    r"[%％]|ポイント|个百分点|(?P<tenths>[成割])"
     r"|(?i:(?P<basis>basis ?p|bps?\b)|per ?cent|pct|pp\b|prozent|pour ?cent"
     r"|por ?cie?nto|procent|points?\b|pts\b|punt|pont)"
 )
@@ -40,10 +41,12 @@ _WORDS = {word: 11 + place for place, word in enumerate(_TEENS)} | {
 _SMALL_WORDS = {word: float(1 + place) for place, word in enumerate([*_UNITS, "ten"])}
 _SMALL_WORD = re.compile(rf"\b(?:{'|'.join(_SMALL_WORDS)})\b", re.IGNORECASE | re.ASCII)
 _FRACTIONS = {"half": (0.5,), "third": (1 / 3, 2 / 3), "quarters": (0.75,), "a quarter": (0.25,), "dozen": (12.0,)}
+_VERSION = re.compile(r"\b(\d{1,4}\.\d{1,4})\.\d")
 _HAN_NUMBER = re.compile("[〇零一二三四五六七八九十百千万萬亿億]{1,20}(?!分之)")
-_SPELT = rf"\b(?i:{'|'.join(_TEENS)}|(?:{'|'.join(_TENS)})(?:-(?:{'|'.join(_UNITS)}))?)\b"
+_SPELT = rf"\b(?ai:{'|'.join(_TEENS)}|(?:{'|'.join(_TENS)})(?:-(?:{'|'.join(_UNITS)}))?)\b"
 _FIGURE = re.compile(
-    rf"(?P<myriads>\d+[亿億억] ?\d[\d,]*[万萬만]\d*|\d+[万萬만] ?\d[\d,]*\d)|(?P<digits>{_NUMBER}|{_SPELT})"
+    r"(?P<myriads>\d+[亿億억] ?\d[\d,]*[万萬만]\d*|\d+[万萬만] ?(?:\d[千천]|\d[\d,]*\d))"
+    rf"|(?P<digits>{_NUMBER}|{_SPELT})"
     rf"(?:[{_SPACES}]?(?:{_SCALE})(?![A-Za-zÀ-ÿ千万]))?(?:[{_SPACES}*]*(?P<percent>{_PERCENT}))?"
 )
 # As in "from 1.2 to 1.6 million".
@@ -54,20 +57,24 @@ _HEDGE = re.compile(
     r"|un[oa]s|casi|más|menos|aprox\w*|alrededor|quase|mais|quasi|oltre|ongeveer|bijna|ruim)\b",
     re.IGNORECASE,
 )
-# Their starts, in the languages of western Europe.
+# In English, German, French, Spanish, Portuguese, Italian and Dutch.
 _MONTH = (
-    r"(?i:jan|[ef][eé][nbv]|m[aä]r|a[pbv]r|ma[yig]|[jg]i?ui?[nlg]|lug|a[uo]?[gû]|se[pt]|o[ckut]t|nov|d[eéi][czs])"
-    r"[^\W\d]{0,7}\.?"
+    r"(?i:jan(?:uar[yi]?|vier|eiro)?|enero|gennaio|feb(?:ruar[yi]?|rero|braio)?|f[ée]v(?:rier|ereiro)?|m[aä]r(?:ch|[zsç]o?)?"
+    r"|maart|a[pbv]r(?:ile?)?|ma(?:yo?|io?|ggio)|mei|jun(?:[ei]|[ih]o)?|juin|giugno|jul(?:[yi]|[ih]o)?|juillet|luglio"
+    r"|aug(?:ust(?:us)?)?|août|agosto|sep(?:t(?:i?embre|ember)?)?|set+embr[oe]|o[ck]t(?:ober|[ou]bre)?|ottobre|outubro"
+    r"|nov(?:i?embr[eo]|ember)?|d[eéi][cz](?:i?embr[eo]|ember)?)\b\.?"
 )
+_TABLE_ROW = re.compile(r"^[ \t]*\|[ *]*(\d{1,3})[ *.]*(?=\|)", re.MULTILINE)
 # These hold digits that state no quantity.
 _NO_FIGURE = re.compile(
-    r"```sql.*?(?:```|\Z)|https?://\S+|^[ \t>#*|]*\(?\d{1,3}(?:[.)](?!\d)|(?= *\|.*\|))|\[\^?\d{1,3}\]"
+    r"```sql.*?(?:```|\Z)|https?://\S+|^[ \t>#*]*\(?\d{1,3}[.)][ *]+(?=\w)|\[\^?\d{1,3}\]"
     r"|(?<![\w.,])\d+(?:st|nd|rd|th|er|e|º|ª)\b|[#第]\d+"
     r"|(?<!\w)(?!(?:EUR|USD|GBP|CHF|JPY|INR|CNY|Rs)\d)[A-Za-z_]+-?\d\w*(?:[.-]\d\w*)*"  # Q1, SKU-8841 and v2.1
     r"|\b\d{1,2}(?::\d\d){1,2}(?:\.\d+)?|\b\d{1,2} ?(?:[ap]\.?m\b|[AP]\.?M\b|h ?\d\d\b|Uhr)"  # Times of day.
     r"|\+\d{1,3}(?:[ .-]?\(?\d{1,4}\)?)(?:[ -]\d{2,4}){2,4}\b|\(?\b\d{3}\)?[ -]\d{3}-\d{4}\b"  # Telephone numbers.
     r"|(?<![\d.,])(?<!\d[ \u00a0\u202f'’])0\d+(?:[ ./-]\d{2,8})*"  # No quantity starts with a zero.
-    r"|\b\d\d? ?[-–] ?\d\d? ?[ap]\.?m\b|\b\d\d?\.(?:er|º|ª)|\b[0-3]?\d/[0-3]?\d/\d\d\b|(?:out of|von|sur|sobre|/) ?(?:5|10|100)\b(?![.,]?\d)"
+    r"|\b\d\d? ?[-–] ?\d\d? ?[ap]\.?m\b|\b\d\d?\.(?:er|º|ª)|\b[0-3]?\d/[0-3]?\d/\d\d\b"
+    r"|(?:out of|von|sur|sobre|/) ?(?:5|10|100)\b(?![.,]?\d)"
     r"|(?<!\w)['’]\d\d\b|\b24/7\b|\b(?:per|pro|par|por) 10[0,. ]*\b|\b\d\d?\.\d\d ?(?:[ap]m|Uhr)\b"
     # A period's first and last days go without saying.
     rf"|\b(?:0?1|2[89]|3[01])\.? (?:de )?(?={_MONTH})|\b{_MONTH} (?:0?1|2[89]|3[01])\b(?![.,]?\d)"
@@ -133,7 +140,7 @@ def _figure(match: re.Match[str]) -> Figure:
     is_hedged = bool(_HEDGE.search(match.string, max(0, match.start() - 24), match.start()))
     is_hedged = is_hedged or match.string.startswith(("+", "多", "余", "以上", "左右"), match.end())
     if myriads := match["myriads"]:
-        sizes = dict.fromkeys("亿億억", 1e8) | dict.fromkeys("万萬만", 1e4) | {"": 1.0}
+        sizes = dict.fromkeys("亿億억", 1e8) | dict.fromkeys("万萬만", 1e4) | {"千": 1e3, "천": 1e3, "": 1.0}
         pieces = [
             (float(part[:30]), sizes[size]) for part, size in re.findall(r"(\d+)(\D?)", re.sub("[, ]", "", myriads))
         ]
@@ -148,6 +155,8 @@ def _figure(match: re.Match[str]) -> Figure:
         scales += _scales_of(shared)
     if match["basis"]:
         scales = (0.01, 1.0)
+    elif match["tenths"]:
+        scales = (10.0, 1.0)
     pieces_of = re.split(rf"[,{_SPACES}]", digits) if digits.count(".") < 2 else re.split(r"\D+", digits)
     parts = [Figure(part, _meanings(part, (1.0,), False)) for part in pieces_of] if len(pieces_of) > 1 else []
     meanings = _meanings(digits, scales, is_hedged)
@@ -166,6 +175,8 @@ def _in_ascii(text: str) -> str:
 def stated(answer: str) -> Iterator[Figure]:
     """The quantities that an answer states. Of a date in digits, that is its year."""
     text = _DATE.sub(lambda date: f";{date[1] or date[2] or date[3]};", _in_ascii(answer))
+    ranks = count(1)  # A first column that runs 1, 2, 3 only numbers the rows.
+    text = _TABLE_ROW.sub(lambda cell: "|" if int(cell[1]) == next(ranks) else cell[0], text)
     return map(_figure, _FIGURE.finditer(_NO_FIGURE.sub(";", text)))
 
 
@@ -173,6 +184,7 @@ def numbers(text: str) -> list[float]:
     """Every number that can be read in a text, generously."""
     found = [_figure(match) for match in _FIGURE.finditer(_in_ascii(text))]
     in_digits = [meaning.value for figure in found for each in (figure, *figure.parts) for meaning in each.meanings]
+    in_digits += map(float, _VERSION.findall(text))
     spelt = [share for word, shares in _FRACTIONS.items() if word in text.lower() for share in shares]
     spelt += [_SMALL_WORDS[word.lower()] for word in _SMALL_WORD.findall(text)]
     return list(dict.fromkeys([*in_digits, *spelt, *map(_han_number, _HAN_NUMBER.findall(text))]))

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate, combinations, pairwise, permutations
+from itertools import accumulate, combinations, pairwise, permutations, product
 from operator import add, mul, sub
 from statistics import median
 from typing import Any
@@ -18,7 +18,8 @@ from . import reading
 # Our own identifiers, whose digits would support anything.
 _IDS = ("query_id", "note")
 _INTERVAL = re.compile(
-    r"(?:(-?\d{1,9}) years? ?)?(?:(-?\d\d?) mons? ?)?(?:(-?\d{1,9}) days? ?)?(?:([-+]?\d{1,9}):(\d\d):(\d\d(?:\.\d+)?))?"
+    r"(?:(-?\d{1,9}) years? ?)?(?:(-?\d\d?) mons? ?)?(?:(-?\d{1,9}) days? ?)?"
+    r"(?:([-+]?\d{1,9}):(\d\d):(\d\d(?:\.\d+)?))?"
 )
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86_400
@@ -62,7 +63,7 @@ class Numbers:
         """`value` is what the model read of the result."""
         is_query = isinstance(value, dict) and "columns" in value and "rows" in value
         self._tables = list(_tables(value["rows"] if is_query else value))
-        self._labels = jsontext.dumps([value["columns"], value.get("reading")]) if is_query else ""
+        self._labels = jsontext.dumps([value["columns"], value.get("reading"), value.get("hint")]) if is_query else ""
         self._today = _day(today)
 
     @cached_property
@@ -84,22 +85,28 @@ class Numbers:
         return [list(map(list, zip(*table, strict=False))) for table in self._tables]
 
     @cached_property
+    def _groups(self) -> list[list[float]]:
+        """Each column's numbers, split by the values of each column that repeats them."""
+        found: list[list[float]] = []
+        for columns in self._columns:
+            numeric = [column for column in columns if any(map(_number, column))]
+            for keys, column in product([each for each in columns if 1 < len(set(each)) < len(each)][:FEW], numeric):
+                groups: defaultdict[Any, list[float]] = defaultdict(list)
+                for key, cell in zip(keys, column, strict=True):
+                    groups[key].append(_number(cell) or 0)
+                found += groups.values()
+        return found
+
+    @cached_property
     def totals(self) -> list[float]:
         """Of each column: its sum, average and median, and the sums of its first rows and of its groups."""
         found: list[float] = []
-        for columns in self._columns:
-            groupings = [column for column in columns if 1 < len(set(column)) < len(column)][:FEW]
-            for column in columns:
-                if values := [number for number in map(_number, column) if number is not None]:
-                    running = list(accumulate(values[:FEW]))
-                    found += (sum(values), sum(values) / len(values), median(values), *running[1:])
-                    found += (sum(values) - first for first in running[:3])
-                for keys in groupings if values else ():
-                    sums: defaultdict[Any, float] = defaultdict(float)
-                    for key, cell in zip(keys, column, strict=True):
-                        sums[key] += _number(cell) or 0
-                    found += [*sums.values(), *(sums[key] / rows for key, rows in Counter(keys).items())]
-        return found
+        for column in (column for columns in self._columns for column in columns):
+            if values := [number for number in map(_number, column) if number is not None]:
+                running = list(accumulate(values[:FEW]))
+                found += (sum(values), sum(values) / len(values), median(values), *running[1:])
+                found += (sum(values) - first for first in running[:3])
+        return found + [sum(group) / by for group in self._groups for by in (1, len(group))]
 
     @cached_property
     def spans(self) -> list[float]:
@@ -130,7 +137,9 @@ class Numbers:
     @cached_property
     def pairs(self) -> list[Pair]:
         """The numbers that an analyst would compare."""
-        found: list[Pair] = []
+        found = [(value, sum_) for group in self._groups if len(group) > 1 for sum_ in [sum(group)] for value in group]
+        for text in (cell for table in self._tables for row in table for cell in row if isinstance(cell, str)):
+            found += pairwise(reading.numbers(text)) if " " in text else ()
         for table, columns in zip(self._tables, self._columns, strict=True):
             lines = [[n for n in map(_number, line) if n is not None] for line in (*columns, *table)]
             by_column, by_row = list(filter(None, lines[: len(columns)])), lines[len(columns) :]

@@ -1,5 +1,6 @@
 """Which of an answer's figures nothing in the conversation supports."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain, combinations, product
@@ -16,6 +17,8 @@ MOST_RESULTS = 12
 MOST_LUCK = 0.3
 MOST_STEPS = 3
 _NEIGHBOURHOOD = 0.25
+# A long answer is read in pieces, so that a cancel is noticed. They end at a line where they can.
+_PIECE = re.compile(r".{1,50000}(?:\n|\Z)|.{1,50000}", re.DOTALL)
 _YEARS = range(1900, 2100)
 
 
@@ -48,7 +51,8 @@ def _not_in(
 
 def unsupported(answer: str, results: list[Any], said: list[str], instructions: list[str], today: str) -> list[str]:
     """`results` are as the model read them, and `said` are the messages. The agent's own instructions come first."""
-    figures = list({(each.text, each.is_percent): each for each in reading.stated(answer)}.values())
+    pieces = _PIECE.findall(answer)
+    figures = list({(each.text, each.is_percent): each for piece in pieces for each in _stated(piece)}.values())
     latest_first = [Numbers(result, today) for result in reversed(results)]
     left = figures
     for held in _held(latest_first, [*reversed(said), *instructions], today):
@@ -102,6 +106,11 @@ def _not_derived(
     return _not_in(left, arithmetic.with_rates(operands), (), MOST_LUCK)
 
 
+def _stated(text: str) -> Iterator[Figure]:
+    spi.tick()
+    return reading.stated(text)
+
+
 def _values(figures: Iterable[Figure]) -> list[float]:
     return list(dict.fromkeys(meaning.value for figure in figures for meaning in figure.meanings))
 
@@ -109,7 +118,9 @@ def _values(figures: Iterable[Figure]) -> list[float]:
 def _held(results: list[Numbers], texts: list[str], today: str) -> Iterator[list[float]]:
     """The numbers that stand in the conversation, a source at a time, so that most answers need only the first."""
     years = {int(today[:4])}
-    for held in chain((each.held for each in results), map(reading.numbers, texts)):
+    for held in chain(
+        (each.held for each in results), (reading.numbers(piece) for text in texts for piece in _PIECE.findall(text))
+    ):
         yield held
         years.update(int(number) for number in held if number % 1 == 0 and int(number) in _YEARS)
     yield [year + step for year in years for step in (-1, 0, 1)]  # "The year before" has a name.

@@ -6,13 +6,15 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
+from msgspec import structs
+
 from .. import jsontext, limits
 from ..definitions.model import Model
 from ..errors import AgentError
 from ..jsontext import Json
 from . import anthropic, argument_names, constrained, markup, openai, refusals, responses, servers, tokens, traits
 from .endpoint import Attempts, Endpoint
-from .messages import Exchange, Provider, Reply, Usage, count, wire_name
+from .messages import Exchange, Provider, Reply, Usage, count
 from .refusals import Refusal
 
 PROVIDERS: dict[str, Provider] = {"openai": openai, "anthropic": anthropic}
@@ -20,6 +22,7 @@ MOST_OVERFLOWS = 4
 # What is left of a prompt that the server found too long without saying by how much.
 SHRINKING = 0.65
 SMALLEST_WINDOW = 1024
+_PADDING = "\n." * 50
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _REFUSES_SCHEMA = re.compile(r"response_format|json.schema|grammar|invalid format", re.IGNORECASE)
 
@@ -54,6 +57,14 @@ class Client:
                 self.traits.served = await servers.ask(self.endpoint)
                 self.traits.window = self.traits.served.window or self.traits.window
 
+    async def _ask_ollama_again(self) -> None:
+        """It may have been behind TLS, or not yet up, when it should have been asked."""
+        if self.traits.served == servers.Served():
+            self.traits.served = None
+        await self.ask_server()
+        if self.traits.served:  # Even if it told nothing, so that it is asked only once more.
+            self.traits.served.cuts_silently = True
+
     @property
     def window(self) -> int:
         return min(self.model.context_window, self.traits.window or self.model.context_window)
@@ -69,7 +80,9 @@ class Client:
     def is_constrained(self) -> bool:
         if self.model.tool_calling != "auto":
             return self.model.tool_calling == "constrained"
-        return self._provider is openai and self.traits.needs_constraint and not self.traits.refuses_schemas
+        can_be = self._provider is openai and not self.traits.refuses_schemas
+        # A provider's own models recover from a lapse, and some refuse the options that come with a constraint.
+        return can_be and (self.traits.refuses_tools or (self.is_self_hosted and self.traits.needs_constraint))
 
     @property
     def room(self) -> int:
@@ -84,7 +97,16 @@ class Client:
         while True:
             window = self.window
             try:
-                reply, usage, was_cut = await self._reply(exchange, attempts)
+                reply, usage, sent = await self._reply(exchange, attempts)
+                was_cut = self._learn_from_usage(sent, usage)
+                if was_cut is None:
+                    # A server that cuts reports the same count for a longer prompt.
+                    _, longer, _ = await self._reply(
+                        structs.replace(exchange, system=exchange.system + _PADDING), attempts
+                    )
+                    discarded += longer
+                    if was_cut := longer.input <= usage.input:
+                        self.traits.window = usage.input + usage.input % 2
             except Refusal as refusal:
                 if self._adapt(refusal, exchange):
                     continue
@@ -113,8 +135,8 @@ class Client:
             self.traits.refuses_schemas = True
         return (self._provider, self.is_constrained) != before
 
-    async def _reply(self, exchange: Exchange, attempts: Attempts) -> tuple[Reply, Usage, bool]:
-        """With whether the server left out part of the prompt."""
+    async def _reply(self, exchange: Exchange, attempts: Attempts) -> tuple[Reply, Usage, Exchange]:
+        """With the exchange as it was sent."""
         provider, sent, options = self._provider, exchange, self.model.options
         is_constrained = bool(exchange.tools) and self.is_constrained
         is_claude = provider is anthropic or "claude" in self.model.model
@@ -130,19 +152,19 @@ class Client:
             raise self.endpoint.failure(f"sent no reply: {refusals.explanation(body)}") from None
         reply.source = self.source
         if is_constrained:
-            constrained.read(reply)
+            constrained.read(reply, exchange)
         if reply.calls and not is_constrained:
             self.traits.lapses = 0
         elif not reply.calls and exchange.tools and not _is_output(reply, exchange):
-            self.traits.lapses += markup.take_calls(reply, [wire_name(offer.name) for offer in exchange.tools])
+            self.traits.lapses += markup.take_calls(reply, exchange)
         if is_claude:
             argument_names.restore(reply, exchange.tools)
         if len(reply.calls) > limits.CALLS_PER_REPLY:
             message = f"made {len(reply.calls)} tool calls at once; the limit is {limits.CALLS_PER_REPLY}"
             raise self.endpoint.failure(message)
         if body.get("system_fingerprint") == "fp_ollama":
-            await self.ask_server()
-        return reply, usage, self._learn_from_usage(sent, usage)
+            await self._ask_ollama_again()
+        return reply, usage, sent
 
     async def _post(self, provider: Provider, request: Json, attempts: Attempts) -> Json:
         while True:
@@ -156,20 +178,30 @@ class Client:
             else:
                 return body
 
-    def _learn_from_usage(self, sent: Exchange, usage: Usage) -> bool:
-        """Corrects the estimate or the window, and says whether the server has cut the prompt."""
+    @property
+    def may_cut_silently(self) -> bool:
+        """llama.cpp, vLLM and the providers refuse a prompt that is too long. An unknown server may hide an Ollama."""
+        served = self.traits.served
+        return self.is_self_hosted and (not served or not served.window or served.cuts_silently)
+
+    def _learn_from_usage(self, sent: Exchange, usage: Usage) -> bool | None:
+        """Corrects the estimate or the window, and says whether the server has cut the prompt. None is "perhaps"."""
         if usage.input < SMALLEST_WINDOW:
             return False
-        text = sent.text
-        estimated = tokens.estimate(text.encode()) + 1
-        if self.is_self_hosted and self.traits.may_cut_silently:
-            # Windows are whole multiples of 1,024, and a prompt that was cut in mid-text fills one to the last token.
-            window = self.traits.window or -(-usage.input // SMALLEST_WINDOW) * SMALLEST_WINDOW
-            is_full = usage.input >= window - 1 and (self.traits.window or estimated > window)
-            if is_full or usage.input < 0.9 * tokens.at_least(text):
-                self.traits.window = window
+        known, text = self.traits, sent.text
+        if self.may_cut_silently:
+            if usage.input < 0.9 * tokens.at_least(text):
+                known.window = known.window or math.ceil(usage.input / SMALLEST_WINDOW) * SMALLEST_WINDOW
                 return True
-        self.traits.density = min(3, max(self.traits.density, math.ceil(usage.input / estimated * 10) / 10))
+            # A prompt that was cut in mid-text fills the window to the last token or so.
+            if known.window and usage.input >= known.window - 1:
+                return True
+            if not known.window and (usage.input + 1) % SMALLEST_WINDOW <= 1:
+                return None
+        # Reasoning that goes back in the provider's own form counts for an unknown number of tokens.
+        if not any(isinstance(message, Reply) and message.opaque for message in sent.messages):
+            density = math.ceil(usage.input / (tokens.estimate(text.encode()) + 1) * 10) / 10
+            known.density = min(3, max(known.density, density))
         return False
 
     def cost(self, usage: Usage) -> Decimal | None:

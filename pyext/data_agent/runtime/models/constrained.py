@@ -4,7 +4,6 @@ The conversation is rewritten as plain turns, so the model's chat template need 
 """
 
 import re
-from itertools import pairwise
 from typing import Any
 
 from .. import jsontext
@@ -53,7 +52,7 @@ def _turn(message: Message) -> Message:
 def _turns(messages: list[Message]) -> list[Message]:
     """A small model that sees its failed query copies it. So it is given only the lesson, and writes a new one."""
     turns: list[Message] = []
-    for before, message in pairwise([None, *messages]):
+    for before, message in zip([None, *messages], messages, strict=False):
         is_lone_call = isinstance(before, Reply) and len(before.calls) == 1 and "sql" in before.calls[0].arguments
         if is_lone_call and isinstance(message, Result) and not message.ok and isinstance(message.value, dict):
             lesson = " ".join(str(message.value.get(key, "")) for key in ("error", "hint"))
@@ -75,14 +74,18 @@ def rewrite(exchange: Exchange, answer_tokens: int, options: Json) -> tuple[Exch
     if not (steps and (exchange.must_call or exchange.only_tools)):
         steps.append(_object(answer=exchange.output_schema or {"type": "string"}))
     system = "\n".join([exchange.system, "", _CALLING, *map(_described, exchange.tools), _ANSWERING])
-    schema = {"name": "next_step", "schema": steps[0] if len(steps) == 1 else {"anyOf": steps}}
+    # A reference leads from the root, so the parts' definitions move there.
+    parts = [exchange.output_schema or {}, *(offer.schema for offer in exchange.tools)]
+    shared = {key: {k: v for part in parts for k, v in part.get(key, {}).items()} for key in ("$defs", "definitions")}
+    root = {key: found for key, found in shared.items() if found} | (steps[0] if len(steps) == 1 else {"anyOf": steps})
+    schema = {"name": "next_step", "schema": root}
     # Ollama's default temperature here is 1, and a grammar lets a small model go on for ever inside a string.
     defaults = {"temperature": 0} | ({} if "max_completion_tokens" in options else {"max_tokens": answer_tokens})
     held = {"response_format": {"type": "json_schema", "json_schema": schema}}
     return Exchange(system, _turns(exchange.messages)), defaults | options | held
 
 
-def read(reply: Reply) -> None:
+def read(reply: Reply, exchange: Exchange) -> None:
     """A server that ignored the schema has sent ordinary text, which stays as it is."""
     try:
         step = jsontext.parse(reply.text, "the step")
@@ -92,4 +95,7 @@ def read(reply: Reply) -> None:
         reply.replace_with_calls("", [read_call("", step["tool"], step.get("arguments", {}))])
     elif isinstance(step, dict) and step.keys() == {"answer"}:
         answer = step["answer"]
-        reply.text, reply.opaque = answer if isinstance(answer, str) else jsontext.dumps(answer), None
+        reply.text, reply.opaque = (
+            answer if isinstance(answer, str) and exchange.output_schema is None else jsontext.dumps(answer),
+            None,
+        )

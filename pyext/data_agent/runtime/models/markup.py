@@ -6,19 +6,23 @@ from typing import Any
 
 from .. import jsontext
 from ..errors import AgentError
-from .messages import Call, Reply, read_call
+from .messages import Call, Exchange, Reply, read_call, wire_name
 
-# Some templates open the tag themselves, so that the model writes only its end. A tag in backticks is being discussed.
-_THINKING = re.compile(r"\s*(?:<(think|thinking)>(.*?)(?:</\1>|\Z)|(.*?)(?<!`)</think>)\s*", re.DOTALL)
+_THINKING = re.compile(r"\s*+<(think|thinking)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
+# Some templates open the tag themselves, so that the model writes only its end. With spaces on both sides, or in
+# quotes, the tag is being talked about.
+_END_OF_THINKING = re.compile(r"(?:^|(?<=[^\s`\"']))</think>\s*|</think>[ \t]*\n\s*", re.MULTILINE)
 # In the templates of Hermes and Qwen, Granite, Llama, Mistral, and others that follow them.
 _OPENING = re.compile(r"(?<!`)(?:<\|?(?:tool|function)_?calls?\|?>|<\|python_tag\|>|\[TOOL_CALLS\]|(?=<function=))")
 _NAME_FIRST = re.compile(r"(?:<function=)?([\w-]+)(?:>|\[ARGS\])?\s*(?=\{)")
 _FENCE = re.compile(r"```(?:json|tool_call|tool_code)?\s*")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-_STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
+_STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _BARE = re.compile(r'(?:\[\s*)?\{\s*"(?:name|tool|tool_name|function|tool_calls?|type|arguments)"\s*:')
+_PACKAGING = re.compile(r"</?\|?[\w/]{1,30}\|?>|```\w*")
 MOST_TRIED = 20
-UNREADABLE = 'a tool call was written as text that is not {"name": ..., "arguments": {...}} in valid JSON'
+MOST_CHARACTERS = 200_000
+UNREADABLE = "the reply held a tool call as text, which was not made: it must be a real call, in valid JSON, on its own"
 
 
 def unfenced(text: str) -> str:
@@ -27,9 +31,14 @@ def unfenced(text: str) -> str:
 
 
 def take_thinking(reply: Reply) -> None:
-    if ("<think" in reply.text[:200] or "</think>" in reply.text) and (match := _THINKING.match(reply.text)):
-        reply.thinking += filter(None, [(match[2] or match[3] or "").strip()])
-        reply.text = reply.text[match.end() :]
+    text = reply.text
+    if whole := _THINKING.match(text):
+        thinking, reply.text = whole[2], text[whole.end() :]
+    elif "</think>" in text and not text.lstrip().startswith('{"') and (end := _END_OF_THINKING.search(text)):
+        thinking, reply.text = text[: end.start()], text[end.end() :]
+    else:
+        return
+    reply.thinking += filter(None, [thinking.strip()])
 
 
 def _json_at(text: str, start: int) -> tuple[Any, int]:
@@ -58,30 +67,36 @@ def _calls_in(value: Any) -> list[Call]:
     return [read_call("", name, given[0])] if isinstance(name, str) and given else []
 
 
-def _tagged(piece: str) -> list[Call]:
+def _tagged(piece: str) -> tuple[list[Call], str]:
+    """The calls after an opening tag, and what follows them."""
     piece = _FENCE.sub("", piece.strip(), count=1) if piece.lstrip().startswith("```") else piece.strip()
     named = _NAME_FIRST.match(piece)
-    value, _ = _json_at(piece, named.end() if named else 0)
-    return [read_call("", named[1], value)] if named and value is not None else _calls_in(value)
+    value, end = _json_at(piece, named.end() if named else 0)
+    calls = [read_call("", named[1], value)] if named and value is not None else _calls_in(value)
+    return (calls, piece[end:]) if calls else ([_unreadable()], "")
 
 
-def _bare(text: str, offered: Collection[str]) -> tuple[str, list[Call]]:
-    """What precedes the first call, and the calls. JSON that names no tool is an answer, unless it is all there is."""
-    before, position = text, 0
+def _bare(text: str, offered: Collection[str]) -> tuple[str, list[Call], str]:
+    """The calls, with what precedes and follows them. JSON that names no tool is an answer, unless it stands alone."""
+    before, after, position = text, "", 0
     calls: list[Call] = []
     for _ in range(MOST_TRIED):
         if not (match := _BARE.search(text, position)):
             break
         value, end = _json_at(text, match.start())
-        is_alone = not _FENCE.sub("", text[: match.start()] + text[end:]).strip()
+        is_alone = not _has_words(text[: match.start()] + text[end:])
         found = [call for call in _calls_in(value) if is_alone or call.name in offered]
         if value is None and any(f'"{name}"' in text[match.end() : match.end() + 80] for name in offered):
-            found = [_unreadable()]
-        if found and not calls:
-            before = _FENCE.sub("", text[: match.start()])
+            found, end = [_unreadable()], len(text)
+        if found:
+            before, after = before if calls else _FENCE.sub("", text[: match.start()]), text[end:]
         calls += found
         position = max(end, match.end())
-    return before, calls
+    return before, calls, after
+
+
+def _has_words(text: str) -> bool:
+    return bool(re.search(r"\w", _PACKAGING.sub("", text)))
 
 
 def _unreadable() -> Call:
@@ -92,14 +107,28 @@ def has_tagged_call(text: str) -> bool:
     return bool(_OPENING.search(text))
 
 
-def take_calls(reply: Reply, offered: Collection[str]) -> bool:
-    """Moves calls out of the text. One that cannot be read is still a call, whose error tells the model so."""
-    before, *pieces = _OPENING.split(reply.text)
+def _may_be_quoted(exchange: Exchange, calls: list[Call]) -> bool:
+    """Whether a row, a document or a message has held such a call. Its author must not get to make it."""
+    named = re.compile("|".join(rf'(?:name|tool|function)\\?" ?: ?\\?"{re.escape(call.name)}\\?"' for call in calls))
+    read = (message.text for message in exchange.messages if not isinstance(message, Reply))
+    return any(has_tagged_call(text) or named.search(text) for text in read)
+
+
+def take_calls(reply: Reply, exchange: Exchange) -> bool:
+    """Moves calls out of the text. One that is not plainly meant still becomes a call, which fails and says why."""
+    if len(reply.text) > MOST_CHARACTERS:
+        return False
+    before, *pieces = _OPENING.split(reply.text, MOST_TRIED)
     if pieces:
-        calls = [call for piece in pieces if piece.strip() for call in _tagged(piece) or [_unreadable()]]
-        calls = calls or [_unreadable()]
+        found = list(map(_tagged, pieces))
+        calls, after = [call for some, _ in found for call in some], "".join(rest for _, rest in found)
     else:
-        before, calls = _bare(reply.text, offered)
-    if calls:
-        reply.replace_with_calls(before.strip(), calls)
-    return bool(calls)
+        before, calls, after = _bare(reply.text, [wire_name(offer.name) for offer in exchange.tools])
+    if not calls:
+        return False
+    may_be_quoted = _may_be_quoted(exchange, calls)
+    if may_be_quoted and _has_words(before):
+        return False
+    is_plain = not (may_be_quoted or _has_words(after) or any(call.problem == UNREADABLE for call in calls))
+    reply.replace_with_calls(before.strip(), calls if is_plain else [_unreadable()])
+    return True

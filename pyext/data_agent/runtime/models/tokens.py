@@ -11,7 +11,7 @@ _KIND_OF_BYTE = b"".join(
 # Open models spend a token on each digit, so rows of numbers cost three times what prose does. A letter after a digit
 # starts a new token, as in a hash.
 _COSTS = {b"a": 0.22, b"A": 0.6, b"0": 1, b" ": 0.35, b".": 0.65, b"x": 0.45, b"0a": 0.7}
-_PIECE = re.compile(r"[^\W\d]+|\d{1,3}")
+_PIECE = re.compile(r"[A-Za-z\x80-\U0010ffff]+|[0-9]{1,3}")
 
 
 def estimate(data: bytes) -> int:

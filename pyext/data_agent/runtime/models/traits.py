@@ -24,15 +24,10 @@ class Traits:
         self.refuses_schemas = False
 
     @property
-    def may_cut_silently(self) -> bool:
-        """llama.cpp and vLLM refuse a prompt that is too long. A server that we do not know may hide an Ollama."""
-        return not self.served or not self.served.window or self.served.cuts_silently
-
-    @property
     def needs_constraint(self) -> bool:
         served = self.served or Served()
         is_small = (served.parameters or RELIABLE_PARAMETERS) < RELIABLE_PARAMETERS
-        return is_small or self.refuses_tools or not served.takes_tools or self.lapses >= MOST_LAPSES
+        return is_small or not served.takes_tools or self.lapses >= MOST_LAPSES
 
 
 _known: dict[str, Traits] = {}

@@ -40,6 +40,8 @@ class Tool:
     is_guarded_query = False
     # It is a SQL or search tool, so its agent's figures are checked.
     reads_data = False
+    # Its arguments can say "today" without giving the date.
+    knows_the_date = False
     # What a constrained model is told besides its description.
     advice = ""
     # A constrained model is not offered it.
@@ -84,7 +86,7 @@ class Tool:
 
     def gave_data(self, rows: int | None) -> bool:
         """Whether a call that succeeded, and found so many rows, gave an answer something to rest on."""
-        return not self.is_auxiliary and self.type not in ("ask_human", "delegate", "data_to_chart")
+        return not (self.is_auxiliary or self.writes) and self.type not in ("ask_human", "delegate", "data_to_chart")
 
     def check_arguments(self, arguments: Json) -> None:
         """Runs before a pause too, so that nobody is asked to approve a call that cannot work."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from os.path import commonprefix
 
+from . import ranking
 from .describing import Column, Key, Table
 
 # Each table to join, with its condition.
@@ -14,7 +15,6 @@ LIKELY = "likely"
 # A column's name that says what it identifies, and then that it is a key.
 KEY_NAME = re.compile(r"(.+?)_?(?:id|key|code|no|number|name)")
 _BARE_KEYS = ("id", "key", "code", "no", "number", "name")
-_SHORTEST_ENDING = 5
 _KINDS = {
     "number": re.compile(r"(small|big)?int|numeric"),
     "text": re.compile(r"text|character|citext"),
@@ -41,7 +41,7 @@ def _abbreviates(column: str, table: str) -> bool:
 
 
 def _owner(candidates: list[tuple[Table, Column]]) -> tuple[Table, Column] | None:
-    """Of `orders` and `order_lines`, which both have an `order_id`, it is the first. Otherwise there must be only one."""
+    """The only one, or `orders` where `orders` and `order_lines` both have an `order_id`."""
     shortest = min(candidates, key=lambda each: len(each[0].bare_name))
     stems = tuple(singulars(shortest[0].bare_name))
     return shortest if all(table.bare_name.startswith(stems) for table, _ in candidates) else None
@@ -66,6 +66,13 @@ def _aliases(table: Table, prefix: str) -> Iterator[tuple[str, Column]]:
             yield from ((each, column) for each in set(unprefixed) if each not in _BARE_KEYS)
 
 
+def _endings(column: str, own_prefix: str) -> list[str]:
+    """A role or the table's own prefix may come first, as in `first_payer_id`. But `passport_id` is no `port_id`."""
+    parts = ranking.words(column)
+    whole_words = ["".join(parts[start:]) for start in range(max(1, len(parts) - 1))]
+    return [_letters(column), *whole_words, _letters(column).removeprefix(own_prefix)]
+
+
 def infer(tables: list[Table]) -> None:
     """Adds a likely key wherever a column is named after one other table's key, and has its type."""
     schemas: defaultdict[str, list[Table]] = defaultdict(list)
@@ -79,11 +86,10 @@ def infer(tables: list[Table]) -> None:
                 targets[alias][table.oid] = table, column
         owners = {alias: _owner(list(candidates.values())) for alias, candidates in targets.items()}
         for table in together:
+            own_prefix = _letters(commonprefix([column.name.strip('"') for column in table.columns]))  # noqa: RUF071
             declared = {name for key in table.keys if key.kind == "f" for name in key.columns}
             for column in (each for each in table.columns if each.name not in declared):
-                spelt = _letters(column.name)
-                # A role or the table's own prefix may come first, as in `first_payer_id`.
-                endings = (spelt[start:] for start in range(max(1, len(spelt) - _SHORTEST_ENDING + 1)))
+                endings = _endings(column.name, own_prefix)
                 target, theirs = next((owners[end] for end in endings if end in owners), None) or (table, column)
                 if target is not table and _kind(column) == _kind(theirs):
                     table.keys.append(Key(LIKELY, [column.name], target.oid, target.name, theirs.name))
@@ -101,6 +107,16 @@ def subject(tables: list[Table], table: Table, column: Column) -> tuple[int, str
     for _ in range(MOST_JOINS):
         held = keys.get(held, held)
     return held if held in keys.values() else None
+
+
+def parents(tables: list[Table], table: Table | None, alias: str) -> list[tuple[Table, str]]:
+    """The tables that it refers to, each with the join's condition."""
+    by_oid = {each.oid: each for each in tables}
+    return [
+        (target, _condition(alias, key.columns, target.spelt_name, key.target_columns.split(", ")))
+        for key in (table.keys if table else ())
+        if key.target_columns and (target := by_oid.get(key.target_oid))
+    ]
 
 
 def paths(tables: list[Table], starts: dict[int, str], goal: Table, goal_alias: str) -> list[Path]:
@@ -132,19 +148,10 @@ def paths(tables: list[Table], starts: dict[int, str], goal: Table, goal_alias: 
 
 def summary(tables: list[Table]) -> list[str]:
     """A few tables' columns and joins in brief. Next to the question, it keeps a small model from mixing them up."""
-    by_oid = {table.oid: table for table in tables}
     lines = [f"{table.spelt_name}({', '.join(each.name for each in table.columns[:MOST_COLUMNS])})" for table in tables]
-    joins = [
-        _condition(table.spelt_name, key.columns, target.spelt_name, key.target_columns.split(", "))
-        for table in tables
-        for key in table.keys
-        if key.target_columns and (target := by_oid.get(key.target_oid))
-    ]
-    return (
-        ["Columns, of which you need only some:", *lines, *([f"Joins: {'; '.join(joins)}"] if joins else [])]
-        if lines
-        else []
-    )
+    if joins := [condition for table in tables for _, condition in parents(tables, table, table.spelt_name)]:
+        lines.append(f"Joins: {'; '.join(joins)}")
+    return ["Columns, of which you need only some:", *lines] if lines else []
 
 
 def _condition(left: str, ours: list[str], right: str, theirs: list[str]) -> str:

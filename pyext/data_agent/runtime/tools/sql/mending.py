@@ -42,6 +42,13 @@ def _resolved(node: Any, scopes: Scopes) -> tuple[Table, Column] | None:
     return reference.resolved() if reference else None
 
 
+def _is_misplaced(reference: Reference) -> bool:
+    """Whether the table that it is taken from has neither that column nor one that it may be short for."""
+    meant = [table for alias, table in reference.visible.items() if reference.qualifier in (None, alias)]
+    columns = (column.name.strip('"').lower() for table in meant if table for column in table.columns)
+    return all(reference.visible.values()) and not any(reference.name.lower() in name for name in columns)
+
+
 def _joins(query: _Query) -> Iterator[Edit]:
     """A join on a column that is not there, or on the keys of two different things, follows the keys instead."""
     for node, scopes in query.nodes:
@@ -53,7 +60,11 @@ def _joins(query: _Query) -> Iterator[Edit]:
             continue
         found = [resolved for side in known if (resolved := side.resolved())]
         subjects = [links.subject(query.tables, *each) for each in found]
-        if len(found) == 2 and (None in subjects or subjects[0] == subjects[1]):
+        # Two tables may share one key, so a join of two that are both referred to is left alone.
+        are_own_keys = all(
+            subject == (table.oid, column.name) for subject, (table, column) in zip(subjects, found, strict=True)
+        )
+        if len(found) == 2 and (None in subjects or subjects[0] == subjects[1] or are_own_keys):
             continue
         earlier = dict(references.items([join["larg"]], {}))
         starts = {table.oid: names.display(alias) for alias in earlier if (table := scopes[0].get(alias))}
@@ -79,9 +90,33 @@ def _qualifiers(query: _Query) -> Iterator[Edit]:
         reference = Reference.of(node, scopes)
         if reference and reference.qualifier and node["ColumnRef"]["location"] not in in_joins:
             holders = reference.holders()
-            if len(holders) == 1 and not reference.resolved() and all(reference.visible.values()):
+            if len(holders) == 1 and _is_misplaced(reference):
                 ((alias, (_, column)),) = holders.items()
                 yield *query.span(node), f"{names.display(alias)}.{column.name}"
+
+
+def _missing_table(query: _Query) -> Iterator[Edit]:
+    """A column of a table that the query's own tables refer to, but that it has not joined. That repeats no row."""
+    for select, scopes in query.nodes:
+        is_plain = len(select.get("fromClause", [])) == 1 and len(scopes) == 1 and all(scopes[0].values())
+        if not is_plain or any(within(select["fromClause"], "RangeSubselect")):
+            continue
+        labels = {each["ResTarget"].get("name") for each in select["targetList"]}
+        wanted = (Reference.of(node, scopes) for node in within(select, "ColumnRef", stop_at="SubLink"))
+        for reference in (each for each in wanted if each and each.name not in labels and _is_misplaced(each)):
+            joins = [
+                f" LEFT JOIN {target.name} ON {condition} "
+                for alias, table in scopes[0].items()
+                for target, condition in links.parents(query.tables, table, names.display(alias))
+                if target.column(reference.name)
+                and target not in scopes[0].values()
+                and target.bare_name not in scopes[0]
+            ]
+            if len(joins) == 1:
+                first = min(each["RangeVar"]["location"] for each in within(select["fromClause"], "RangeVar"))
+                end = parsing.clause_end(query.parsed.text, first)
+                yield end, end, joins[0]
+                return
 
 
 def _functions(query: _Query) -> Iterator[Edit]:
@@ -108,10 +143,16 @@ def _counts_divided(query: _Query) -> Iterator[Edit]:
     for node, _ in query.nodes:
         division = node.get("A_Expr", {})
         call = division.get("lexpr", {}).get("FuncCall", {})
-        if call and name_of(division["name"]) == ("/",) and name_of(call["funcname"]) == ("count",):
+        if (
+            call
+            and "over" not in call
+            and name_of(division["name"]) == ("/",)
+            and name_of(call["funcname"]) == ("count",)
+        ):
             divisors = (name_of(each["funcname"]) for each in within(division["rexpr"], "funcname"))
             if ("count",) in divisors and not any(within(division["rexpr"], "typeName")):
-                yield division["location"], division["location"], "::numeric "
+                end = query.span(division["lexpr"])[1]
+                yield end, end, "::numeric"
 
 
 def _labels(query: _Query) -> Iterator[Edit]:
@@ -126,13 +167,16 @@ def _labels(query: _Query) -> Iterator[Edit]:
                 yield *query.span(node), query.text(*query.span(calls[reference.name]))
 
 
+_RULES = _joins, _qualifiers, _missing_table, _functions, _counts_divided, _labels
+
+
 def mended(sql: str, tables: list[Table]) -> str | None:
     """None when there is nothing to correct."""
     try:
         text = original = parsing.parse(sql).text.decode()
         for _ in range(MOST_ROUNDS):
             query = _Query(text, tables)
-            found = (list(rule(query)) for rule in (_joins, _qualifiers, _functions, _counts_divided, _labels))
+            found = (list(rule(query)) for rule in _RULES)
             if not (edits := next(filter(None, found), None)):
                 break
             text = guard.edited(query.parsed, edits)

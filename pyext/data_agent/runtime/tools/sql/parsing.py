@@ -23,6 +23,19 @@ _REFUSED = {
 _OPERATOR_FIELDS = {"A_Expr": "name", "SubLink": "operName", "SortBy": "useOp"}
 _PART = rb'(?:"(?:[^"]|"")++"|[A-Za-z_\x80-\xff][\w$\x80-\xff]*+)'
 _DOTTED = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
+_AFTER_FROM = {
+    "WHERE",
+    "GROUP_P",
+    "HAVING",
+    "WINDOW",
+    "ORDER",
+    "LIMIT",
+    "OFFSET",
+    "FETCH",
+    "UNION",
+    "INTERSECT",
+    "EXCEPT",
+}
 _BRANCHES = (dict, list)
 
 
@@ -101,13 +114,27 @@ def name_end(sql: bytes, start: int, name: Name) -> int:
     return written.end()
 
 
+def _tokens(sql: bytes) -> Any:
+    return parser.scan(re.sub(rb"[\x80-\xff]", b"_", sql).decode())  # So that positions are in bytes.
+
+
+def clause_end(sql: bytes, start: int) -> int:
+    """Where the last token ends of the FROM clause that has a table at `start`."""
+    depth, end = 0, start
+    for token in (each for each in _tokens(sql) if each.start >= start and not each.name.endswith("_COMMENT")):
+        depth += (token.name == "ASCII_40") - (token.name == "ASCII_41")
+        if depth < 0 or (not depth and token.name in _AFTER_FROM):
+            break
+        end = token.end + 1
+    return end
+
+
 def call_ends(sql: bytes) -> dict[int, int]:
     """For where each token starts, where the call that it begins would end, with its FILTER."""
-    tokens = parser.scan(re.sub(rb"[\x80-\xff]", b"_", sql).decode())  # So that positions are in bytes.
     ends: dict[int, int] = {}
     closings: list[int] = []
     end, following = 0, ["", ""]
-    for token in reversed(tokens):
+    for token in reversed(_tokens(sql)):
         if token.name == "ASCII_41":
             closings.append(end if following == ["FILTER", "ASCII_40"] else token.end + 1)
         elif token.name == "ASCII_40":

@@ -77,13 +77,12 @@ def _missing(reference: Reference, tables: list[Table]) -> str:
 def _unknown_names(error: AgentError, sql: str, tables: list[Table]) -> Iterator[str]:
     """PostgreSQL stops at the first, but a model that is told of them all needs only one more try."""
     labels = {node["ResTarget"].get("name") for node in parsing.within(parsing.tree(sql), "ResTarget")}
-    for reference in references.columns(sql, tables):
+    unknown = {(each.qualifier, each.name): each for each in references.columns(sql, tables) if not each.resolved()}
+    for reference in unknown.values():
         visible, qualifier = reference.visible, reference.qualifier
         is_blamed = bool(re.search(rf"(?<!\w){re.escape(reference.name)}(?!\w)", error.message))
-        if reference.resolved():
-            continue
         if qualifier and qualifier not in visible:
-            yield f"{names.display(qualifier)} is not in the FROM clause where it is used. {_missing(reference, tables)}"
+            yield f"{names.display(qualifier)} is not in that FROM clause. {_missing(reference, tables)}"
         elif not qualifier and reference.name in labels:
             if is_blamed:
                 yield f"{names.display(reference.name)} is only an output's name: write out its expression there."

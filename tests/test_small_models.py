@@ -1,0 +1,133 @@
+"""Models that are held to a JSON Schema of steps, because they do not call tools reliably."""
+
+import json
+
+import jsonschema
+import pytest
+
+from support.clusters import ANALYST, TOTAL
+from support.database import answer, items, raises, results
+from support.formats import CHAT, MESSAGES
+from support.model_server import Raw, query, step
+
+AGENT = "shop.analyst"
+ASKED = step("sales", sql=TOTAL)
+ANSWER = json.dumps({"answer": "It is 30.50."})
+LIBRARY = """
+CREATE TABLE shop.writers (id int PRIMARY KEY, name text);
+CREATE TABLE shop.books (id int PRIMARY KEY, title text, year int, began date, ended date);
+CREATE TABLE shop.credits (writer_id int, book_id int);
+INSERT INTO shop.writers VALUES (1, 'Ada'), (2, 'Bo');
+INSERT INTO shop.books VALUES (1, 'Sand', 2001, '2000-01-01', '2000-01-11'), (2, 'Salt', 2002, NULL, NULL);
+INSERT INTO shop.credits VALUES (1, 2), (2, 1);
+GRANT SELECT ON ALL TABLES IN SCHEMA shop TO alice
+"""
+
+
+@pytest.fixture
+def small(shop, model):
+    model.pose_as_ollama(window=8192, parameters=2 * 10**9)
+    return shop
+
+
+def allows(request, reply):
+    schema = request["response_format"]["json_schema"]["schema"]
+    return jsonschema.Draft202012Validator(schema).is_valid(json.loads(reply))
+
+
+def test_a_small_model_must_query_before_it_answers(small, model):
+    model.will(ASKED, ANSWER)
+    response = small.alice.run(AGENT, "What did I sell?")
+    assert answer(response) == "It is 30.50."
+    assert items(response, "tool_use")[0]["input"] == {"sql": TOTAL}
+    first, second = model.requests
+    for request in model.requests:
+        CHAT.assert_fits_the_sdk(request)
+        assert "tools" not in request and request["temperature"] == 0
+    assert allows(first, ASKED) and not allows(first, ANSWER) and not allows(first, step("other", sql=TOTAL))
+    assert allows(second, ASKED) and allows(second, ANSWER)
+    assert second["messages"][:2] == first["messages"]
+    assert [each["role"] for each in second["messages"]] == ["system", "user", "assistant", "user"]
+
+    model.will(json.dumps({"answer": "You are welcome."}))
+    assert answer(small.alice.run(AGENT, "Thanks!")) == "You are welcome."
+    assert allows(model.requests[-1], ANSWER)
+    assert model.system == first["messages"][0]["content"]
+
+    model.will(ASKED, ASKED, ANSWER)
+    small.alice.run(AGENT)
+    assert allows(model.requests[-1], ANSWER) and not allows(model.requests[-1], ASKED)
+
+
+def test_what_gets_a_model_constrained(shop, model):
+    def is_constrained(*replies, **keys):
+        model.requests.clear()
+        CHAT.define(shop, model.url, **keys)
+        model.will(*replies)
+        assert answer(shop.connect("alice").run(AGENT)) == "It is 30.50."
+        return "response_format" in model.requests[-1]
+
+    native = query(TOTAL), "It is 30.50."
+    assert not is_constrained(*native)
+    assert is_constrained(ASKED, ANSWER, tool_calling="constrained")
+    assert is_constrained(Raw({"error": {"message": "tiny does not support tools"}}, 400), ASKED, ANSWER)
+    lapses = "```sql\nSELECT nothing FROM orders\n```", f"```sql\n{TOTAL}\n```"
+    assert is_constrained(*lapses, ANSWER)
+    model.pages = {"/v1/models": {"data": [{"id": "any.gguf", "meta": {"n_ctx": 8192, "n_params": 3 * 10**9}}]}}
+    assert is_constrained(ASKED, ANSWER)
+    assert not is_constrained(*native, tool_calling="native")
+    assert not is_constrained(Raw({"error": "response_format is not supported"}, 400), *native)
+    model.pose_as_ollama()
+    assert not is_constrained(*native)
+    model.pose_as_ollama(capabilities=["completion"])
+    assert is_constrained(ASKED, ANSWER)
+    with raises("22023", "tool_calling", "Chat Completions"):
+        MESSAGES.define(shop, model.url, tool_calling="constrained")
+
+
+def test_a_failed_query_is_written_afresh_and_never_answered_over(small, model):
+    model.will(*(step("sales", sql=f"SELECT sum(amounts{number}) FROM orders") for number in range(3)))
+    with raises("DA006", "3 failing calls in a row", "amounts2"):
+        small.alice.run(AGENT)
+    last = model.requests[-1]
+    assert not allows(last, ANSWER)
+    assert "orders.amount is spelt alike" in model.last_message and "SELECT sum" not in str(last["messages"][1:])
+
+
+def test_a_constrained_answer_follows_the_output_schema(small, model):
+    schema = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
+    small.owner.create("agent", AGENT, ANALYST | {"output_schema": schema}, replace=True)
+    model.will(ASKED, json.dumps({"answer": {"total": 30.5}}))
+    assert small.alice.run(AGENT)["output"] == {"total": 30.5}
+    assert not allows(model.requests[-1], ANSWER)
+
+
+def test_slips_with_one_reading_are_mended_in_a_call_of_their_own(small, model):
+    small.owner.do(LIBRARY)
+    joined = "FROM books b JOIN credits c ON c.book_id = b.id"
+    for sql, rows in (
+        (f"SELECT c.title {joined} WHERE c.writer_id = 1 ORDER BY c.title", [["Salt"]]),
+        ("SELECT b.title FROM writers w JOIN books b ON b.writer_id = w.id WHERE w.name = 'Ada'", [["Salt"]]),
+        ("SELECT c.writer_id FROM books b JOIN credits c ON c.writer_id = b.id WHERE b.year = 2001", [["2"]]),
+        ("SELECT title, count(*) FROM credits WHERE writer_id = 1 GROUP BY title -- Ada's", [["Salt", "1"]]),
+        ("SELECT EXTRACT(YEAR FROM year) FROM books WHERE id = 1", [["2001"]]),
+        ("SELECT YEAR(began), EXTRACT(DAY FROM ended - began) FROM books WHERE id = 1", [["2000", "10"]]),
+        ("SELECT round(count(began) / nullif(count(*), 0), 1) FROM books", [["0.5"]]),
+        ("SELECT count(*) AS total FROM books HAVING total > 1", [["2"]]),
+    ):
+        model.will(step("sales", sql=sql), json.dumps({"answer": "So."}))
+        response = small.alice.run(AGENT)
+        assert results(response)[-1]["result_set"]["data"] == rows, sql
+        written, mended = (use["input"]["sql"] for use in items(response, "tool_use"))
+        assert written == sql != mended
+        assert json.loads(model.requests[-1]["messages"][2]["content"])["arguments"] == {"sql": mended}
+    assert {row["model_calls"] for row in small.alice.history("team")} == {2}
+
+    for sql in (
+        f"SELECT b.title {joined}",
+        "SELECT b.title FROM writers w JOIN books b ON b.id = w.id",  # They may share a key.
+        "SELECT one.title FROM books one JOIN books other ON one.year = other.year",
+        "SELECT year / 10, count(*) / 2 FROM books GROUP BY 1",
+    ):
+        model.will(step("sales", sql=sql), json.dumps({"answer": "So."}))
+        assert len(results(small.alice.run(AGENT))) == 1, sql
