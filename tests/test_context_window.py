@@ -82,10 +82,13 @@ def test_no_answer_rests_on_a_prompt_that_an_unknown_server_cut(shop, model):
 
     model.otherwise = cutting
     assert answer(converse(shop.alice, 2)) == "Done."
-    assert sum(counted(request) > 4096 for request in model.requests) == 2  # The second is to make sure.
-    assert shop.alice.history("model")[1]["input_tokens"] == 2 * 4096 + 900
+    assert sum(counted(request) > 4096 for request in model.requests) == 1
+    assert shop.alice.history("model")[1]["input_tokens"] == 4096 + 900
 
-    model.otherwise = Say("A coincidence.", tokens=(2048, 10))
+    # A count at the brim is a cut only if a longer prompt gets the same one.
+    model.will(*[Say("From most of a prompt.", tokens=(2048, 10))] * 2, "From all of it.")
+    assert answer(shop.connect("alice").run(AGENT)) == "From all of it."
+    model.otherwise = Say("A coincidence.", tokens=(2148, 10))
     model.will(Say("Whole.", tokens=(2047, 10)))
     assert answer(shop.connect("alice").run(AGENT)) == "Whole."
 

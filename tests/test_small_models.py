@@ -110,6 +110,7 @@ def test_slips_with_one_reading_are_mended_in_a_call_of_their_own(small, model):
         ("SELECT b.title FROM writers w JOIN books b ON b.writer_id = w.id WHERE w.name = 'Ada'", [["Salt"]]),
         ("SELECT c.writer_id FROM books b JOIN credits c ON c.writer_id = b.id WHERE b.year = 2001", [["2"]]),
         ("SELECT title, count(*) FROM credits WHERE writer_id = 1 GROUP BY title -- Ada's", [["Salt", "1"]]),
+        ("SELECT title, count(*) FROM books WHERE id = 1 GROUP BY year", [["Sand", "1"]]),
         ("SELECT EXTRACT(YEAR FROM year) FROM books WHERE id = 1", [["2001"]]),
         ("SELECT YEAR(began), EXTRACT(DAY FROM ended - began) FROM books WHERE id = 1", [["2000", "10"]]),
         ("SELECT round(count(began) / nullif(count(*), 0), 1) FROM books", [["0.5"]]),

@@ -77,6 +77,8 @@ def mended_call(task: "TaskLoop") -> Reply | None:
     """The model's last call again, if its tool can see what it should have been."""
     before, last = [None, None, *task.steps][-2:]
     if before and last and (before.kind, last.kind) == ("model", "tool") and (tool := task.tool(last.name or "")):
-        arguments = tool.mended(jsontext.loads(last.input or "{}"))
+        arguments = tool.mended(
+            jsontext.loads(last.input or "{}"), jsontext.loads(last.diagnostics or "{}").get("code")
+        )
         return Reply(calls=[Call("", tool.name, arguments)], source=builtin.SOURCE, mends=True) if arguments else None
     return None

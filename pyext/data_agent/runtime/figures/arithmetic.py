@@ -13,15 +13,17 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _BYTES = re.compile(r"\b[kmgt]i?[bo]\b|bytes", re.IGNORECASE)
-_IMPERIAL = re.compile(r"\b(?:miles?|mi|mph|lbs?|pounds?|inch\w*|feet|foot|ft|gal\w*|oz|ounces?)\b", re.IGNORECASE)
+_IMPERIAL = re.compile(
+    r"\b(?:miles?|mi|mph|lbs?|pounds?|inch\w*|feet|foot|ft|gal\w*|oz|ounces?|sq|acres?)\b", re.IGNORECASE
+)
 _METRIC = re.compile(
     r"(?<![a-z])(?:[kcm]?[mgl]|[kmg]wh?|t|cents?|ct|ton\w*|(?:kilo|centi|milli)?(?:met|lit|gram)\w*)\b|°", re.I
 )
-_RATE = re.compile(r"\b(?:per|pro|par|por) 1")
+_RATE = re.compile(r"\b(?:per|pro|par|por|every|each|cada|in|je|sur) 1[,. ]?0")
 _FACTORS = {
     _TIME: (7, 12, 24, 30, 52, 60, 365, 1440, 3600, 60_000, 86_400),
     _BYTES: (1024, 1024**2, 1024**3, 1024**4, 10**9, 10**12),
-    _IMPERIAL: (1.609344, 0.45359237, 2.54, 0.3048, 3.785412, 28.349523),
+    _IMPERIAL: (1.609344, 0.45359237, 2.54, 0.3048, 3.785412, 28.349523, 10.76391, 2.471054),
     _METRIC: (10,),
     _RATE: (10**4, 10**5),
 }
@@ -45,6 +47,16 @@ def percentages(pairs: Iterable[Pair]) -> Iterator[float]:
         for part, whole in ((one, other), (other, one)):
             if whole:
                 yield from (100 * part / whole, 100 * (part - whole) / whole)
+
+
+def growth_rates(pairs: Iterable[Pair]) -> Iterator[float]:
+    """Compounded over a few periods."""
+    ratios = (other / one for one, other in pairs if one > 0 and other > 0)
+    return (100 * (ratio ** (1 / periods) - 1) for ratio in ratios for periods in range(2, 11))
+
+
+def speaks_of_compounding(answer: str) -> bool:
+    return bool(re.search(r"(?i)cagr|compound|annuali[sz]ed|(?:a|per) year on average|p\.a\.", answer))
 
 
 def as_percentages(numbers: Iterable[float]) -> Iterator[float]:

@@ -45,7 +45,7 @@ _VERSION = re.compile(r"\b(\d{1,4}\.\d{1,4})\.\d")
 _HAN_NUMBER = re.compile("[〇零一二三四五六七八九十百千万萬亿億]{1,20}(?!分之)")
 _SPELT = rf"\b(?ai:{'|'.join(_TEENS)}|(?:{'|'.join(_TENS)})(?:-(?:{'|'.join(_UNITS)}))?)\b"
 _FIGURE = re.compile(
-    r"(?P<myriads>\d+[亿億억] ?\d[\d,]*[万萬만]\d*|\d+[万萬만] ?(?:\d[千천]|\d[\d,]*\d))"
+    r"(?P<myriads>\d+[亿億억] ?\d[\d,]*[万萬만](?:\d[千천]|\d[\d,]*\d)?|\d+[万萬만] ?(?:\d[千천]|\d[\d,]*\d))"
     rf"|(?P<digits>{_NUMBER}|{_SPELT})"
     rf"(?:[{_SPACES}]?(?:{_SCALE})(?![A-Za-zÀ-ÿ千万]))?(?:[{_SPACES}*]*(?P<percent>{_PERCENT}))?"
 )
@@ -53,7 +53,8 @@ _FIGURE = re.compile(
 _SHARED_SCALE = re.compile(rf"\D{{1,8}}(?:{_NUMBER}) ?(?:{_SCALE})\b")
 _HEDGE = re.compile(
     r"[~≈<>≥≤约約近超]|およそ|\b(about|around|roughly|approx\w*|nearly|almost|over|under|above|below|than|least|most|some"
-    r"|close|exceed\w*|rund|etwa|ca|circa|cerca|knapp|fast|gut|über|unter|als|ungefähr|environ|près|presque|plus|moins"
+    r"|close|shy|short|between|within|zwischen|entre"
+    r"|exceed\w*|rund|etwa|ca|circa|cerca|knapp|fast|gut|über|unter|als|ungefähr|environ|près|presque|plus|moins"
     r"|un[oa]s|casi|más|menos|aprox\w*|alrededor|quase|mais|quasi|oltre|ongeveer|bijna|ruim)\b",
     re.IGNORECASE,
 )
@@ -71,11 +72,12 @@ _NO_FIGURE = re.compile(
     r"|(?<![\w.,])\d+(?:st|nd|rd|th|er|e|º|ª)\b|[#第]\d+"
     r"|(?<!\w)(?!(?:EUR|USD|GBP|CHF|JPY|INR|CNY|Rs)\d)[A-Za-z_]+-?\d\w*(?:[.-]\d\w*)*"  # Q1, SKU-8841 and v2.1
     r"|\b\d{1,2}(?::\d\d){1,2}(?:\.\d+)?|\b\d{1,2} ?(?:[ap]\.?m\b|[AP]\.?M\b|h ?\d\d\b|Uhr)"  # Times of day.
-    r"|\+\d{1,3}(?:[ .-]?\(?\d{1,4}\)?)(?:[ -]\d{2,4}){2,4}\b|\(?\b\d{3}\)?[ -]\d{3}-\d{4}\b"  # Telephone numbers.
+    r"|\+\d{1,3}[ .-]\(?\d[\d ()-]{6,14}\d\b(?![.,]\d)|\(?\b\d{3}\)?[ -]\d{3}-\d{4}\b"  # Telephone numbers.
     r"|(?<![\d.,])(?<!\d[ \u00a0\u202f'’])0\d+(?:[ ./-]\d{2,8})*"  # No quantity starts with a zero.
     r"|\b\d\d? ?[-–] ?\d\d? ?[ap]\.?m\b|\b\d\d?\.(?:er|º|ª)|\b[0-3]?\d/[0-3]?\d/\d\d\b"
     r"|(?:out of|von|sur|sobre|/) ?(?:5|10|100)\b(?![.,]?\d)"
-    r"|(?<!\w)['’]\d\d\b|\b24/7\b|\b(?:per|pro|par|por) 10[0,. ]*\b|\b\d\d?\.\d\d ?(?:[ap]m|Uhr)\b"
+    r"|(?<!\w)['’]\d\d\b|\b24/7\b|\b(?:per|pro|par|por|every|each|cada|in|je) 1(?:[,. ]?0)+\b(?![.,]\d)"
+    r"|\b\d\d?\.\d\d ?(?:[ap]m|Uhr)\b"
     # A period's first and last days go without saying.
     rf"|\b(?:0?1|2[89]|3[01])\.? (?:de )?(?={_MONTH})|\b{_MONTH} (?:0?1|2[89]|3[01])\b(?![.,]?\d)"
     r"|\d{1,2}月(?:\d{1,2}日)?",
@@ -126,7 +128,7 @@ def _meanings(digits: str, scales: tuple[float, ...], is_hedged: bool) -> list[M
             rounded_to = 10.0 ** (len(str(int(value))) - len(significant))
             if is_hedged:
                 leeway = max(unit, min(rounded_to, value / 4)) * _UNDER_ONE
-            elif value >= 10_000 and len(significant) > 1:
+            elif value >= 100 and len(significant) > 1:
                 leeway = rounded_to * _HALF
         meanings += (Meaning(value * scale, leeway * scale) for scale in scales)
     return meanings

@@ -45,6 +45,12 @@ def _day(cell: Any) -> float | None:
     return None
 
 
+def _numeric(columns: list[list[Any]]) -> list[list[float]]:
+    """The first few columns that hold numbers."""
+    numbers = ([number or 0 for number in map(_number, column)] for column in columns[:FEW])
+    return [column for column in numbers if any(column)][:4]
+
+
 def _tables(value: Any) -> Iterator[list[list[Any]]]:
     """Any JSON as tables of plain values: a list of lists or of objects is one, and so is a lone object."""
     if not isinstance(value, list):
@@ -73,10 +79,11 @@ class Numbers:
     @cached_property
     def held(self) -> list[float]:
         found = reading.numbers(self._labels)
-        for cell in {cell for table in self._tables for row in table for cell in row} - {None}:
+        for cell in dict.fromkeys(cell for table in self._tables for row in table for cell in row if cell is not None):
             number = _number(cell)
             found += [] if number is None else [number]
             if number is None or _INTERVAL.fullmatch(str(cell)):
+                found += () if number is None else (number * 24, number * 1440)  # An interval's hours and minutes.
                 found += reading.numbers(re.sub(r"(?<=\d)[-:](?=\d)", ";", str(cell)))
         return found
 
@@ -106,6 +113,9 @@ class Numbers:
                 running = list(accumulate(values[:FEW]))
                 found += (sum(values), sum(values) / len(values), median(values), *running[1:])
                 found += (sum(values) - first for first in running[:3])
+        for columns in self._columns[:FEW]:  # Weighted sums and averages.
+            for one, other in permutations(_numeric(columns), 2):
+                found += (weighted := sum(map(mul, one, other)), weighted / (sum(other) or 1))
         return found + [sum(group) / by for group in self._groups for by in (1, len(group))]
 
     @cached_property
@@ -121,8 +131,7 @@ class Numbers:
         """Sums and averages of any few rows, for each column and for two columns taken together."""
         found: list[float] = []
         for columns in self._columns[:FEW]:
-            numeric = [[n or 0 for n in map(_number, column[:FEW])] for column in columns[:FEW]]
-            numeric = [column for column in numeric if any(column)][:4]
+            numeric = [column[:FEW] for column in _numeric(columns)]
             derived = [list(map(how, one, other)) for one, other in combinations(numeric, 2) for how in (sub, mul)]
             for values in (*numeric, *derived):
                 runs = [values[start:end] for start, end in combinations(range(len(values) + 1), 2)]
@@ -130,8 +139,6 @@ class Numbers:
                 found += (sum(rows) / by for rows in (*runs, *some) for by in (1, len(rows)))
             derived = [list(map(add, one, other)) for one, other in combinations(numeric, 2)]
             found += (total / 2 for totals in derived for total in totals)
-            # Weighted averages.
-            found += (sum(map(mul, one, other)) / sum(other) for one, other in permutations(numeric, 2) if sum(other))
         return found
 
     @cached_property
@@ -139,7 +146,8 @@ class Numbers:
         """The numbers that an analyst would compare."""
         found = [(value, sum_) for group in self._groups if len(group) > 1 for sum_ in [sum(group)] for value in group]
         for text in (cell for table in self._tables for row in table for cell in row if isinstance(cell, str)):
-            found += pairwise(reading.numbers(text)) if " " in text else ()
+            numbers = reading.numbers(text) if " " in text else []
+            found += (pair for gap in (1, 2, 3) for pair in zip(numbers, numbers[gap:], strict=False))
         for table, columns in zip(self._tables, self._columns, strict=True):
             lines = [[n for n in map(_number, line) if n is not None] for line in (*columns, *table)]
             by_column, by_row = list(filter(None, lines[: len(columns)])), lines[len(columns) :]

@@ -14,7 +14,7 @@ from .results import FEW, Numbers, Pair
 # Arithmetic is tried on so many of the latest results.
 MOST_RESULTS = 12
 # A long derivation counts only where an invented figure would match one less often than this.
-MOST_LUCK = 0.3
+MOST_LUCK = 0.4
 MOST_STEPS = 3
 _NEIGHBOURHOOD = 0.25
 # A long answer is read in pieces, so that a cancel is noticed. They end at a line where they can.
@@ -70,6 +70,7 @@ def unsupported(answer: str, results: list[Any], said: list[str], instructions: 
     near = list({*first, *totals[: 2 * FEW], *given})
     rates = [*totals, *arithmetic.percentages(pairs), *arithmetic.as_percentages(near)]
     rates += (100 * rows / each.most_rows for each in recent for rows in range(1, min(each.most_rows, 2 * FEW)))
+    rates += arithmetic.growth_rates(pairs[: 4 * FEW]) if arithmetic.speaks_of_compounding(answer) else ()
     left = _not_in(left, (*counts, *totals, *arithmetic.amounts(pairs)), rates)
     left = _not_in(left, (number for each in recent[:2] for number in each.combined), (), MOST_LUCK)
     left = _not_derived(left, near, list({*first, *given}), pairs[: 4 * FEW], answer)
@@ -96,7 +97,7 @@ def _not_derived(
     if not left:
         return left
     steps = list(arithmetic.amounts([*pairs[: 2 * FEW], *combinations(operands[:FEW], 2)]))
-    converted = _Pool(arithmetic.conversions([*numbers, *arithmetic.amounts(pairs[:FEW])], answer))
+    converted = _Pool(arithmetic.conversions([*numbers, *arithmetic.amounts(pairs[: 2 * FEW])], answer))
     has_rates = arithmetic.speaks_of_rates(answer)
     left = [each for each in left if not ((has_rates or arithmetic.is_unit(each.following)) and converted.holds(each))]
     operands = operands[: 2 * FEW]

@@ -20,7 +20,6 @@ _KINDS = {
     "text": re.compile(r"text|character|citext"),
 }
 MOST_JOINS = 3
-MOST_COLUMNS = 30
 
 
 def singulars(name: str) -> set[str]:
@@ -144,14 +143,6 @@ def paths(tables: list[Table], starts: dict[int, str], goal: Table, goal_alias: 
         reached |= further
         latest = further
     return []
-
-
-def summary(tables: list[Table]) -> list[str]:
-    """A few tables' columns and joins in brief. Next to the question, it keeps a small model from mixing them up."""
-    lines = [f"{table.spelt_name}({', '.join(each.name for each in table.columns[:MOST_COLUMNS])})" for table in tables]
-    if joins := [condition for table in tables for _, condition in parents(tables, table, table.spelt_name)]:
-        lines.append(f"Joins: {'; '.join(joins)}")
-    return ["Columns, of which you need only some:", *lines] if lines else []
 
 
 def _condition(left: str, ours: list[str], right: str, theirs: list[str]) -> str:

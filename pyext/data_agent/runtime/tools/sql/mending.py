@@ -15,6 +15,7 @@ from .parsing import name_of, within
 from .references import Reference, Scopes
 
 MOST_ROUNDS = 6
+_NOT_GROUPED = "42803"
 _DATE_PARTS = ("year", "quarter", "month", "week", "day", "hour")
 _WHOLE_NUMBERS = ("smallint", "integer", "bigint")
 _JOINS = {"JOIN_INNER": "JOIN", "JOIN_LEFT": "LEFT JOIN"}
@@ -167,16 +168,30 @@ def _labels(query: _Query) -> Iterator[Edit]:
                 yield *query.span(node), query.text(*query.span(calls[reference.name]))
 
 
+def _grouping(query: _Query) -> Iterator[Edit]:
+    """A column that is selected beside the groups, and is not among them."""
+    for select, scopes in query.nodes:
+        groups = select.get("groupClause", [])
+        if groups and all("ColumnRef" in each for each in groups):
+            grouped = [Reference.of(each, scopes) for each in groups]
+            for target in (each["ResTarget"] for each in select["targetList"]):
+                found, label = _resolved(target["val"], scopes), target.get("name")
+                if found and not any(each and (each.resolved() == found or each.name == label) for each in grouped):
+                    end = query.span(groups[-1])[1]
+                    yield end, end, f", {query.text(*query.span(target['val']))}"
+
+
 _RULES = _joins, _qualifiers, _missing_table, _functions, _counts_divided, _labels
 
 
-def mended(sql: str, tables: list[Table]) -> str | None:
+def mended(sql: str, tables: list[Table], error_code: str | None) -> str | None:
     """None when there is nothing to correct."""
+    rules = (*_RULES, _grouping) if error_code == _NOT_GROUPED else _RULES
     try:
         text = original = parsing.parse(sql).text.decode()
         for _ in range(MOST_ROUNDS):
             query = _Query(text, tables)
-            found = (list(rule(query)) for rule in _RULES)
+            found = (list(rule(query)) for rule in rules)
             if not (edits := next(filter(None, found), None)):
                 break
             text = guard.edited(query.parsed, edits)

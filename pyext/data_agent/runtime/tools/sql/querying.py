@@ -126,12 +126,12 @@ class QueryTool(Tool, ABC):
             lines.append(mentions.named(wanted, self.tables_about(question), self.caller, self.guarded))
         return "\n".join(filter(None, lines))
 
-    def mended(self, arguments: Json) -> Json | None:
+    def mended(self, arguments: Json, error_code: str | None) -> Json | None:
         from . import mending
 
         with suppress(AgentError):
             sql = text_argument(arguments, "sql")
-            if mended := mending.mended(sql, self.tables_of(sql)):
+            if mended := mending.mended(sql, self.tables_of(sql), error_code):
                 return {"sql": mended}
         return None
 

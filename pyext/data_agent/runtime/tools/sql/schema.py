@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _LEAST_COLUMN_BYTES, _USUAL_COLUMN_BYTES = 10, 16
 _MOST_NAMES = 300
 _MOST_COMMENTS = 12
-_MOST_LIKELY = 4
 _FEW_TABLES = 12
 _MOST_RELATED = 24
 _MOST_KEPT_CHARACTERS = 200_000
@@ -82,10 +81,6 @@ class Schema:
             return [each.table for each in self._read(list(wanted.values()), BRIEF)]
         by_oid = {table.oid: table for table in self._every_table}
         return [by_oid[oid] for oid in (*wanted, *(oid for oid in by_oid if oid not in wanted)) if oid in by_oid]
-
-    def likeliest(self, question: str) -> list[Table]:
-        places = {table.oid: place for place, table in enumerate(self.best(question)[:_MOST_LIKELY])}
-        return sorted((each for each in self.about(question) if each.oid in places), key=lambda each: places[each.oid])
 
     @cached_property
     def _comments(self) -> tuple[list[str], ranking.Index]:

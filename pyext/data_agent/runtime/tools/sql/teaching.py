@@ -67,8 +67,8 @@ def _missing(reference: Reference, tables: list[Table]) -> str:
     ways = [f"{table.spelt_name} has it" for table, _ in reference.holders().values()]
     if not ways:
         ways = _elsewhere(reference, tables)
-        if score >= _ALIKE:
-            ways.insert(0 if score >= 1 else len(ways), f"{near} is spelt alike")
+        if score >= (1 if ways else _ALIKE):
+            ways.insert(0, f"{near} is spelt alike")
     if not ways:
         ways = [f"{each.spelt_name} has {', '.join(c.name for c in each.columns[:MOST_COLUMNS])}" for each in meant]
     return f"{lack}: {'; '.join(ways)}." if meant else ""

@@ -15,7 +15,7 @@ from ...errors import AgentError, choose_from, nearest
 from ...jsontext import Json
 from ...models.messages import wire_name
 from ..base import Invocation, Setting, Tool, object_schema, text_argument
-from . import catalog, guard, links, parsing, schema, tables
+from . import catalog, guard, parsing, schema, tables
 from .describing import FULL, Table
 from .parsing import Name
 from .querying import Lookup, QueryTool, Resource, Rules, Verified
@@ -90,8 +90,7 @@ class SqlTool(QueryTool):
     def notes(self, question: str, is_thorough: bool) -> str:
         visible = self.visible
         left_out = visible.comments(question, self.guidance_bytes // 2) if visible.lacks_comments else []
-        focus = links.summary(visible.likeliest(question)) if is_thorough else []
-        return "\n".join(filter(None, [*focus, *left_out, super().notes(question, is_thorough)]))
+        return "\n".join(filter(None, [*left_out, super().notes(question, is_thorough)]))
 
     def load(self) -> schema.Schema:
         catalog.refresh()
