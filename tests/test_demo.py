@@ -32,6 +32,8 @@ def sandbox(programs):
 
 def test_the_demo_shows_true_answers_and_history_for_each_role(sandbox, model):
     assert "sandbox up" in cli("sandbox", "url", env=sandbox).stderr
+    assert "Try --local tiny" in cli("demo", "tiny", env=sandbox).stderr
+    assert "takes the place of" in cli("demo", "--local", "--base-url", model.url, env=sandbox).stderr
     shown = cli("demo", env=sandbox)
     assert shown.returncode == 0, shown.stderr
     totals = []

@@ -3,7 +3,7 @@
 import pytest
 
 from data_agent.installer.keys import set_key
-from support.database import answer, following, items, message, raises, results
+from support.database import answer, cli, following, items, message, raises, results
 from support.formats import CHAT, FORMATS, name_of
 
 CAPITAL = "What is the capital of France? Answer in one sentence."
@@ -12,7 +12,9 @@ each_format = pytest.mark.parametrize("form", FORMATS, ids=name_of)
 
 
 def use(db, form, url, key="live-key", **keys):
-    form.define(db, url, **({"model": "smol", "options": GREEDY, "context_window": 4096} | keys))
+    form.define(
+        db, url, **({"model": "smol", "options": GREEDY, "context_window": 4096, "tool_calling": "native"} | keys)
+    )
     set_key(db.postgres.connection, "scripted", key)
     db.postgres.create("agent", "talker", {}, replace=True)
     db.postgres.grant("agent", "talker", "alice")
@@ -85,8 +87,8 @@ def test_llama_cpp_refusals_and_cut_answers_fail_the_run(shop, llama_cpp, form):
     with raises("DA001", "HTTP 401", "key set"):
         shop.alice.run("talker", CAPITAL)
     use(shop, form, llama_cpp, context_window=100_000)
-    with raises("DA001", "context size", "context_window"):
-        shop.alice.run("talker", "word " * 6000)
+    with raises("54000", "4,096 tokens", "its server's window"):
+        shop.alice.run("talker", "word " * 16000)
     use(shop, form, llama_cpp, options=GREEDY | {"max_tokens": 2})
     with raises("DA006", "output limit"):
         shop.alice.run("talker", CAPITAL)
@@ -99,6 +101,9 @@ def test_ollama_answers_and_explains_what_it_cannot_do(shop, ollama):
     assert tokens(response)["input_tokens"]["total"] > 0
     with raises("DA001", "does not support tools"):
         shop.alice.run("shop.analyst", CAPITAL)
+    use(shop, CHAT, ollama, tool_calling="auto", context_window=100_000, options={"max_tokens": 100})
+    found = cli("doctor", "-d", shop.url).stdout
+    assert "through constrained JSON output; its server's window is 4,096 tokens" in found
     use(shop, CHAT, ollama, model="absent")
     with raises("DA001", "HTTP 404", "not found"):
         shop.alice.run("talker", CAPITAL)

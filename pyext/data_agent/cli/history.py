@@ -18,10 +18,11 @@ Row = dict[str, Any]
 Everyone = Annotated[bool, typer.Option("--all", help="Everyone's runs, from the dba_ views.")]
 
 _STATES = ("RUNNING", "WAITING_FOR_HUMAN", "RESUMING", "SUCCEEDED", "FAILED")
+_WARNINGS = {"no_data": "(no data)", "unsupported": "(unsupported)"}
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 # No payload, so that auditors can list runs too.
 _RUNS = """
-SELECT team_exec_id, team_schema, team_name, team_invoker, end_user, conversation_id, state, error_code,
+SELECT team_exec_id, team_schema, team_name, team_invoker, end_user, conversation_id, state, error_code, outcome,
        start_date, end_date, model_calls, tool_calls, input_tokens, output_tokens, cost
 FROM data_agent.{audience}_ai_agent_team_history WHERE {conditions} ORDER BY start_date DESC LIMIT %(limit)s
 """
@@ -143,7 +144,9 @@ def _cells(row: Row) -> list[str]:
         f"{began:%H:%M:%S}"
         if terminal.out.is_terminal and began.date() == date.today()
         else f"{began:%Y-%m-%d %H:%M:%S}",
-        " ".join(filter(None, [row["state"].removesuffix("_FOR_HUMAN"), row["error_code"]])),
+        " ".join(
+            filter(None, [row["state"].removesuffix("_FOR_HUMAN"), row["error_code"], _WARNINGS.get(row["outcome"])])
+        ),
         took,
         f"{row['model_calls']}+{row['tool_calls']}",
         f"{row['input_tokens'] + row['output_tokens']:,}",

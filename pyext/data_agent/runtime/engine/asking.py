@@ -14,7 +14,7 @@ from ..models import tokens
 from ..models.client import Client
 from ..models.endpoint import Attempts
 from ..models.messages import Exchange, Offer, Reply
-from . import repetition, review, transcript
+from . import pasted, repetition, transcript
 
 if TYPE_CHECKING:
     from .task import TaskLoop
@@ -89,7 +89,7 @@ async def next_reply(task: "TaskLoop", client: Client) -> tuple[Step, Reply]:
     step.output = jsontext.dumps(reply)  # Kept in history even if the run fails on it.
     await run.charge(step, usage, client.cost(usage))
     task.budget.check_tokens(needed=0)
-    if not reply.calls and review.take_pasted_query(task, reply):
+    if not reply.calls and pasted.take_query(task, reply):
         client.traits.lapses += 1
     if reply.incomplete and reply.calls and not any(call.problem for call in reply.calls):
         # Its arguments parse, but nobody knows that they are all there.

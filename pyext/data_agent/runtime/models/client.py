@@ -1,7 +1,6 @@
 """Gets one reply from a model, adapting the request to what its server takes."""
 
 import asyncio
-import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -21,7 +20,6 @@ PROVIDERS: dict[str, Provider] = {"openai": openai, "anthropic": anthropic}
 MOST_OVERFLOWS = 4
 # What is left of a prompt that the server found too long without saying by how much.
 SHRINKING = 0.65
-SMALLEST_WINDOW = 1024
 _PADDING = "\n." * 50
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _REFUSES_SCHEMA = re.compile(r"response_format|json.schema|grammar|invalid format", re.IGNORECASE)
@@ -93,35 +91,39 @@ class Client:
         self, exchange: Exchange, attempts: Attempts, refit: Callable[[int], Exchange]
     ) -> tuple[Reply, Usage]:
         """When the exchange turns out too long, `refit` makes it again for so many tokens."""
-        discarded, overflows = Usage(), 0
+        spent, overflows = Usage(), 0
         while True:
             window = self.window
             try:
-                reply, usage, sent = await self._reply(exchange, attempts)
-                was_cut = self._learn_from_usage(sent, usage)
-                if was_cut is None:
-                    # A server that cuts reports the same count for a longer prompt.
-                    _, longer, _ = await self._reply(
-                        structs.replace(exchange, system=exchange.system + _PADDING), attempts
-                    )
-                    discarded += longer
-                    if was_cut := longer.input <= usage.input:
-                        self.traits.window = usage.input + usage.input % 2
+                reply, usage = await self._whole_reply(exchange, attempts)
             except Refusal as refusal:
                 if self._adapt(refusal, exchange):
                     continue
-                if not refusal.is_too_long or overflows >= MOST_OVERFLOWS:
+                if not refusal.is_too_long:
                     raise
+                failure: AgentError = refusal
                 self.traits.window = refusal.stated_window or self.traits.window
             else:
-                if not was_cut:
-                    return reply, usage + discarded
-                if overflows >= MOST_OVERFLOWS:
-                    raise self.endpoint.failure(f"was given only {usage.input:,} tokens of its prompt by its server")
-                discarded += usage
+                spent += usage
+                if reply:
+                    return reply, spent
+                failure = self.endpoint.failure("was given only part of its prompt by its server")
             overflows += 1
             shrunk = int(tokens.estimate(exchange.text.encode()) * SHRINKING)
-            exchange = refit(self.room if self.window < window else min(self.room, shrunk))
+            too_long, exchange = exchange, refit(self.room if self.window < window else min(self.room, shrunk))
+            if overflows > MOST_OVERFLOWS or (exchange == too_long and self.window == window):
+                raise failure
+
+    async def _whole_reply(self, exchange: Exchange, attempts: Attempts) -> tuple[Reply | None, Usage]:
+        """No reply, if the server cut the prompt."""
+        reply, usage, sent = await self._reply(exchange, attempts)
+        was_cut = self.traits.learn(sent, usage, self.may_cut_silently)
+        if was_cut is None:  # A server that cuts reports the same count for a longer prompt.
+            _, longer, _ = await self._reply(structs.replace(exchange, system=exchange.system + _PADDING), attempts)
+            if was_cut := longer.input <= usage.input:
+                self.traits.window = usage.input + usage.input % 2
+            usage += longer
+        return None if was_cut else reply, usage
 
     def _adapt(self, refusal: Refusal, exchange: Exchange) -> bool:
         """Whether the refusal has shown another way to talk to this model."""
@@ -183,26 +185,6 @@ class Client:
         """llama.cpp, vLLM and the providers refuse a prompt that is too long. An unknown server may hide an Ollama."""
         served = self.traits.served
         return self.is_self_hosted and (not served or not served.window or served.cuts_silently)
-
-    def _learn_from_usage(self, sent: Exchange, usage: Usage) -> bool | None:
-        """Corrects the estimate or the window, and says whether the server has cut the prompt. None is "perhaps"."""
-        if usage.input < SMALLEST_WINDOW:
-            return False
-        known, text = self.traits, sent.text
-        if self.may_cut_silently:
-            if usage.input < 0.9 * tokens.at_least(text):
-                known.window = known.window or math.ceil(usage.input / SMALLEST_WINDOW) * SMALLEST_WINDOW
-                return True
-            # A prompt that was cut in mid-text fills the window to the last token or so.
-            if known.window and usage.input >= known.window - 1:
-                return True
-            if not known.window and (usage.input + 1) % SMALLEST_WINDOW <= 1:
-                return None
-        # Reasoning that goes back in the provider's own form counts for an unknown number of tokens.
-        if not any(isinstance(message, Reply) and message.opaque for message in sent.messages):
-            density = math.ceil(usage.input / (tokens.estimate(text.encode()) + 1) * 10) / 10
-            known.density = min(3, max(known.density, density))
-        return False
 
     def cost(self, usage: Usage) -> Decimal | None:
         if not (price := self.model.price):

@@ -1,7 +1,10 @@
 """What this backend has learnt of a model from its server and its replies. It holds nobody's text."""
 
+import math
 import time
 
+from . import tokens
+from .messages import Exchange, Reply, Usage
 from .servers import Served
 
 # A server can be restarted with another model or window under the same name.
@@ -9,6 +12,8 @@ KEPT_SECONDS = 300
 # Smaller models write SQL into prose about as often as they call a tool.
 RELIABLE_PARAMETERS = 10_000_000_000
 MOST_LAPSES = 2
+# Windows come in multiples of this.
+SMALLEST_WINDOW = 1024
 
 
 class Traits:
@@ -28,6 +33,26 @@ class Traits:
         served = self.served or Served()
         is_small = (served.parameters or RELIABLE_PARAMETERS) < RELIABLE_PARAMETERS
         return is_small or not served.takes_tools or self.lapses >= MOST_LAPSES
+
+    def learn(self, sent: Exchange, usage: Usage, may_cut: bool) -> bool | None:
+        """Corrects the estimate or the window, and says whether the server has cut the prompt. None is "perhaps"."""
+        if usage.input < SMALLEST_WINDOW:
+            return False
+        text = sent.text
+        if may_cut:
+            if usage.input < 0.9 * tokens.at_least(text):
+                self.window = self.window or math.ceil(usage.input / SMALLEST_WINDOW) * SMALLEST_WINDOW
+                return True
+            # A prompt that was cut in mid-text fills the window to the last token or so.
+            if self.window and usage.input >= self.window - 1:
+                return True
+            if not self.window and (usage.input + 1) % SMALLEST_WINDOW <= 1:
+                return None
+        # Reasoning that goes back in the provider's own form counts for an unknown number of tokens.
+        if not any(isinstance(message, Reply) and message.opaque for message in sent.messages):
+            density = math.ceil(usage.input / (tokens.estimate(text.encode()) + 1) * 10) / 10
+            self.density = min(3, max(self.density, density))
+        return False
 
 
 _known: dict[str, Traits] = {}

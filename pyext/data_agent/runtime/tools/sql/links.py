@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from os.path import commonprefix
 
 from . import ranking
@@ -26,6 +27,7 @@ def singulars(name: str) -> set[str]:
     return {re.sub("ies$", "y", name), name.removesuffix("es"), name.removesuffix("s")}
 
 
+@lru_cache(maxsize=4096)
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
@@ -65,6 +67,7 @@ def _aliases(table: Table, prefix: str) -> Iterator[tuple[str, Column]]:
             yield from ((each, column) for each in set(unprefixed) if each not in _BARE_KEYS)
 
 
+@lru_cache(maxsize=4096)
 def _endings(column: str, own_prefix: str) -> list[str]:
     """A role or the table's own prefix may come first, as in `first_payer_id`. But `passport_id` is no `port_id`."""
     parts = ranking.words(column)

@@ -5,6 +5,8 @@ from collections.abc import Collection, Container
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from ...backend import spi
 from ...backend.caller import Caller
 from . import catalog, describing, links, ranking, tables
@@ -51,7 +53,8 @@ class Schema:
         self._listing = listing
         self._room = room
         self._finder: weakref.ref[Finder] | None = None
-        self._kept: dict[tuple[tuple[int, ...], Detail], list[Described]] = {}
+        self._kept: dict[tuple[int, Detail], Described] = {}
+        self._linked: catalog.Recent[list[Described]] = catalog.Recent(8)
         self.tables = listing.tables
         self._every_table: list[Table] | None = None
         # The same for every question, so that providers' caches hit. None when the tables do not fit.
@@ -123,16 +126,17 @@ class Schema:
         return {texts[text]: text for text in fitting(texts, room)}
 
     def _read(self, wanted: list[Listed], detail: Detail) -> list[Described]:
-        """Questions keep coming back to the same few tables, in the same company."""
+        """With the likely keys among them. Questions keep coming back to the same few tables."""
         key = tuple(table.oid for table in wanted), detail
+        return self._linked.get(key, lambda: _with_likely_keys(self._each(wanted, detail), detail))
+
+    def _each(self, wanted: list[Listed], detail: Detail) -> list[Described]:
         known = self._kept
-        if key not in known:
-            found = describing.read(wanted, self._listing.offered, detail)
-            links.infer(found)
-            known[key] = [Described(table, detail) for table in found]
-            characters = sum(len(each.whole) for described in known.values() for each in described)
-            self._kept = known if characters <= _MOST_KEPT_CHARACTERS else {}
-        return known[key]
+        if missing := [table for table in wanted if (table.oid, detail) not in known]:
+            found = describing.read(missing, self._listing.offered, detail)
+            known |= {(table.oid, detail): Described(table, detail) for table in found}
+            self._kept = known if sum(len(each.whole) for each in known.values()) <= _MOST_KEPT_CHARACTERS else {}
+        return [each for table in wanted if (each := known.get((table.oid, detail)))]
 
     def excerpt(self, question: str, first: list[Listed]) -> list[str]:
         """The best tables with their columns, and then the names of the next."""
@@ -143,6 +147,14 @@ class Schema:
         lead = "Other tables include: "
         rest = names_of([*best[:_MOST_NAMES], *self.tables[:_MOST_NAMES]], described, for_names - size(lead))
         return [*described.values(), lead + ", ".join(rest)] if rest else [*described.values()]
+
+
+def _with_likely_keys(described: list[Described], detail: Detail) -> list[Described]:
+    copies = [structs.replace(each.table, keys=list(each.table.keys)) for each in described]
+    links.infer(copies)
+    return [
+        each if copy == each.table else Described(copy, detail) for each, copy in zip(described, copies, strict=True)
+    ]
 
 
 def names_of(candidates: list[Listed], described: Container[int], room: int) -> list[str]:
