@@ -75,6 +75,7 @@ def test_what_gets_a_model_constrained(shop, model):
     assert is_constrained(*lapses, ANSWER)
     model.pages = {"/v1/models": {"data": [{"id": "any.gguf", "meta": {"n_ctx": 8192, "n_params": 3 * 10**9}}]}}
     assert is_constrained(ASKED, ANSWER)
+    assert model.requests[-1]["reasoning_format"] == "none"
     assert not is_constrained(*native, tool_calling="native")
     assert not is_constrained(Raw({"error": "response_format is not supported"}, 400), *native)
     model.pose_as_ollama()
@@ -132,3 +133,10 @@ def test_slips_with_one_reading_are_mended_in_a_call_of_their_own(small, model):
     ):
         model.will(step("sales", sql=sql), json.dumps({"answer": "So."}))
         assert len(results(small.alice.run(AGENT))) == 1, sql
+
+
+def test_a_common_word_is_named_as_a_value_only_where_that_helps(small, model):
+    small.owner.do(LIBRARY + "; INSERT INTO shop.books (id, title) VALUES (3, 'Credit'), (4, 'open')")
+    model.will(ASKED, ANSWER)
+    small.alice.run(AGENT, "how many credits of salt are open?")
+    assert model.requests[0]["messages"][1]["content"].splitlines()[2:] == ["'Salt' is a value of books.title."]

@@ -11,15 +11,16 @@ AGENT = "shop.analyst"
 # No foreign key is declared.
 FLEET = """
 CREATE TABLE shop.depots (id int PRIMARY KEY, city text, secret text, manager name);
+CREATE TABLE shop.drivers (drid int PRIMARY KEY);
 CREATE TABLE shop.vans (id int PRIMARY KEY, home_depot_id int, plate text, status varchar(10));
-CREATE TABLE shop.trips (van_id int, depot_id text, caravan_id int, distance float8, began date, ended date);
+CREATE TABLE shop.trips (van_id int, depot_id text, caravan_id int, driver_id int, distance float8, began date, ended date);
 INSERT INTO shop.depots
 VALUES (1, 'New York', 'Zanzibar', 'alice'), (2, 'York', NULL, 'alice'), (3, 'Lima', NULL, 'bob');
 INSERT INTO shop.vans VALUES (1, 1, 'AB-12', 'in use'), (2, 2, 'CD-34', 'Retired');
 ALTER TABLE shop.depots ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON shop.depots USING (manager = current_user);
 GRANT SELECT (id, city) ON shop.depots TO alice;
-GRANT SELECT ON shop.vans, shop.trips TO alice
+GRANT SELECT ON shop.vans, shop.trips, shop.drivers TO alice
 """
 
 
@@ -96,6 +97,7 @@ def test_the_prompt_has_likely_joins_and_the_question_has_the_values_that_it_nam
     system, question = (each["content"] for each in model.requests[0]["messages"])
     assert "LIKELY KEY (home_depot_id) REFERENCES shop.depots (id)" in system
     assert "LIKELY KEY (van_id) REFERENCES shop.vans (id)" in system
+    assert "LIKELY KEY (driver_id) REFERENCES shop.drivers (drid)" in system
     assert "LIKELY KEY (depot_id)" not in system  # It has another type.
     assert "LIKELY KEY (caravan_id)" not in system
     assert question.splitlines()[2:] == [

@@ -29,7 +29,7 @@ from data_agent.sandbox import programs
 from support import clusters
 from support.database import Database
 
-# The first three by name were for development. Nobody tuned anything on the other three.
+# The first three by name are for development, and the other three for the figures in the docs.
 SETS = {"development": ["academic", "broker", "car_dealership"], "report": ["ewallet", "geography", "restaurants"]}
 AGENT = "analyst"
 QUERY_SECONDS = 30

@@ -143,7 +143,8 @@ class Client:
         is_constrained = bool(exchange.tools) and self.is_constrained
         is_claude = provider is anthropic or "claude" in self.model.model
         if is_constrained:
-            sent, options = constrained.rewrite(exchange, self.answer_tokens, options)
+            needed = self.traits.served.constraining if self.traits.served else {}
+            sent, options = constrained.rewrite(exchange, self.answer_tokens, needed | options)
         elif is_claude:
             sent = argument_names.disguise(exchange)
         request = {"model": self.model.model} | provider.request(sent, self.source, options)

@@ -15,7 +15,7 @@ _CALLING = 'To use a tool, reply with {"tool": its name, "arguments": {...}}. Th
 _ANSWERING = 'When the results answer the question, reply with {"answer": ...}. Keep it short.'
 # On a CPU, reading a query's id would take a second.
 _BOOKKEEPING = re.compile(r'^\{"query_id":"[^"]*",(?:"truncated":false,)?')
-_AFTER_RESULT = "Answer the question from this result."
+_AFTER_RESULT = 'Reply with {"answer": ...} if this result answers the question.'
 _AFTER_ERROR = "Correct the mistake and call again."
 
 

@@ -5,10 +5,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
+from ..jsontext import Json
 from .endpoint import Endpoint
 
 Shape = TypeVar("Shape")
 INQUIRY_SECONDS = 3
+# llama.cpp's grammar lets a model think first, and one that would rather write prose does so there until it is cut off.
+_NO_THINKING = {"reasoning_format": "none", "chat_template_kwargs": {"enable_thinking": False}}
 
 
 class Served(Struct):
@@ -17,6 +20,8 @@ class Served(Struct):
     takes_tools: bool = True
     # Ollama shortens a prompt that is too long, and answers as if nothing had happened.
     cuts_silently: bool = False
+    # What it needs besides a schema, to hold the whole of a reply to it.
+    constraining: Json = {}
 
 
 class _Meta(Struct):
@@ -65,7 +70,8 @@ async def ask(endpoint: Endpoint) -> Served:
         # llama.cpp serves its one model under any name.
         is_ours = each.id == endpoint.model.model or (listed and len(listed.data) == 1)
         if is_ours and (each.max_model_len or each.meta.n_params):
-            return Served(each.max_model_len or each.meta.n_ctx, each.meta.n_params)
+            constraining = _NO_THINKING if each.meta.n_params else {}
+            return Served(each.max_model_len or each.meta.n_ctx, each.meta.n_params, constraining=constraining)
     return await _ask_ollama(endpoint) or Served()
 
 

@@ -60,9 +60,9 @@ def _aliases(table: Table, prefix: str) -> Iterator[tuple[str, Column]]:
         spelt = _letters(column.name)
         if primary and column.name not in primary:
             continue
-        if spelt == "id" or (primary and spelt in _BARE_KEYS):
-            yield from ((subject + spelt, column) for subject in subjects)
-        elif (key := KEY_NAME.fullmatch(spelt)) and (primary or key[1] in subjects or _abbreviates(spelt, name)):
+        if primary or spelt == "id":  # Whatever it calls its key, others may call it `order_id`.
+            yield from ((subject + end, column) for subject in subjects for end in {"id", spelt} & {*_BARE_KEYS})
+        if (key := KEY_NAME.fullmatch(spelt)) and (primary or key[1] in subjects or _abbreviates(spelt, name)):
             unprefixed = (spelt.removeprefix(start) for start in ("", prefix, _letters(own_prefix)))
             yield from ((each, column) for each in set(unprefixed) if each not in _BARE_KEYS)
 

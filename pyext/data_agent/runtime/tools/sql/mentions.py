@@ -58,7 +58,7 @@ def _is_part(phrase: str, other: str) -> bool:
     return phrase != other and f" {phrase} " in f" {other} "
 
 
-def named(wanted: list[str], tables: list[Table], caller: Caller, guarded: Callable[[str], str]) -> str:
+def named(question: str, wanted: list[str], tables: list[Table], caller: Caller, guarded: Callable[[str], str]) -> str:
     deadline = time.monotonic() + SECONDS
     found: dict[str, list[str]] = {}
     # Reading a view or a foreign table can cost anything.
@@ -81,6 +81,12 @@ def named(wanted: list[str], tables: list[Table], caller: Caller, guarded: Calla
                     found.setdefault(row["value"], []).append(f"{table.spelt_name}.{columns[row['place']]}")
     # In "New York", "York" is no value of its own.
     whole = [value for value in found if not any(_is_part(value.lower(), other.lower()) for other in found)]
+    # A common word is worth a mention only if the table spells it otherwise, and it is no word of the schema: a small
+    # model filters on whatever it is told of, and "payment" may be both a table and some other table's value.
+    spelt = [name for table in tables for name in (table.bare_name, *(each.name for each in table.columns))]
+    ordinary = set().union(*map(links.singulars, ranking.words(" ".join(spelt) if whole else "")))
+    marked = phrases(question, is_thorough=False) if whole else []
+    whole = [each for each in whole if each.lower() in marked or not (each in question or each.lower() in ordinary)]
     longest = sorted(whole, key=len, reverse=True)[:MOST_VALUES]
     lines = [f"{literal(value)} is a value of {' and '.join(found[value][:3])}." for value in longest]
     return "\n".join(lines)

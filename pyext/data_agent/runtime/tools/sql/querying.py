@@ -123,7 +123,7 @@ class QueryTool(Tool, ABC):
         lines = fitting(map(str, nearest), self.guidance_bytes)
         if wanted := mentions.phrases(question, is_thorough):
             catalog.refresh()
-            lines.append(mentions.named(wanted, self.tables_about(question), self.caller, self.guarded))
+            lines.append(mentions.named(question, wanted, self.tables_about(question), self.caller, self.guarded))
         return "\n".join(filter(None, lines))
 
     def mended(self, arguments: Json, error_code: str | None) -> Json | None:
