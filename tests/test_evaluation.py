@@ -28,7 +28,7 @@ def evaluate(shop, model, tmp_path, cases, *options):
 
     def reply(request):
         last = request["messages"][-1]
-        return "Done." if last["role"] == "tool" else cases[int(last["content"].split()[0])][1]
+        return "Done." if last["role"] == "tool" else cases[int(request["messages"][1]["content"].split()[0])][1]
 
     model.otherwise = reply
     path = tmp_path / "questions.jsonl"

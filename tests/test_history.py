@@ -18,7 +18,7 @@ from support.model_server import ENDLESS, Hold, Raw, Say, answers_with, query
 COLUMNS = {
     "team": "team_exec_id team_name [team_owner] start_date end_date state team_instance_id team_schema team_invoker "
     "end_user conversation_id params* error_code error_message* model_calls tool_calls input_tokens output_tokens cost "
-    "definition_hash",
+    "definition_hash outcome",
     "task": "team_exec_id team_name [task_owner] agent_name task_name task_order coversation_param* input* result* "
     "state start_date end_date conversation_params* error_message*",
     "tool": "invocation_id team_exec_id task_order [tool_owner] tool_name agent_name task_name start_date end_date "

@@ -143,8 +143,8 @@ def test_an_unfinished_reply_is_never_an_answer(shop, model, form):
 
 def test_a_response_that_used_its_whole_limit_is_cut_off_whatever_its_status(shop, model):
     RESPONSES.define(shop, model.url, options={"max_output_tokens": 5})
-    model.will(*(RESPONSES.reply("It is 3", usage={"output_tokens": used}) for used in (4, 5)))
-    assert answer(shop.alice.run(AGENT)) == "It is 3"
+    model.will(*(RESPONSES.reply("It is so", usage={"output_tokens": used}) for used in (4, 5)))
+    assert answer(shop.alice.run(AGENT)) == "It is so"
     with raises("DA006", "output limit"):
         shop.alice.run(AGENT)
 

@@ -206,7 +206,7 @@ def test_claude_gets_ascii_names_for_a_functions_arguments(shop, model):
     model.will(calling, "Ya.")
     response = shop.owner.run("shop.es")
     assert items(response, "tool_use")[0]["input"] == {"año": 2000, "年 度": 3, "ano": 8}
-    assert results(response) == [{"result": 2024}]
+    assert results(response)[0]["result"] == 2024
     sent = MESSAGES.calls(model.requests[-1])[0][2]
     assert list(sent) == model.requests[-1]["tools"][0]["input_schema"]["required"]
     assert all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name) for name in sent)

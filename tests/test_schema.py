@@ -288,9 +288,11 @@ def test_verified_queries_save_a_call_and_only_the_nearest_of_many_are_shown(sho
     many = [{"question": f"Total for branch {n}", "sql": f"SELECT {n} FROM table_{n % 150}"} for n in range(1500)]
     define(shop, tables=["shop.*"], verified_queries=many + few)
     system = prompt(shop.alice, "What did we take last week?")
-    assert re.findall("Verified: (.*)", system) == ["What did we take?"]
+    assert "Verified" not in system
+    assert re.findall("Verified: (.*)", model.last_message) == ["What did we take?"]
     assert described(system)[0] == "shop.orders", "the nearest query's tables come first"
-    assert re.findall("Verified: (.*)", prompt(shop.alice, "Branch 1234, in total?"))[0] == "Total for branch 1234"
+    prompt(shop.alice, "Branch 1234, in total?")
+    assert re.findall("Verified: (.*)", model.last_message)[0] == "Total for branch 1234"
     assert len(model.bodies[-1]) < 32 * KB
 
     model.requests.clear()

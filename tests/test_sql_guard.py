@@ -154,14 +154,15 @@ def test_a_tools_own_functions_run_read_only_and_verdicts_follow_the_catalog(gua
             configure(guarded, verified_queries=[{"question": "q", "sql": sql}])
 
 
-def test_quoted_names_and_postgresqls_hint_reach_the_model(shop, model):
+def test_quoted_names_and_a_hint_reach_the_model(shop, model):
     shop.owner.do("""CREATE TABLE shop."Order Items" ("unitPrice" int, "select" text);
                      INSERT INTO shop."Order Items" VALUES (3, 'x'); GRANT SELECT ON shop."Order Items" TO alice""")
     model.will(query('SELECT unitPrice FROM "Order Items"'), query('SELECT "unitPrice" FROM "Order Items"'), "3")
     response = shop.alice.run("shop.analyst")
     for name in ('shop."Order Items"', '"unitPrice" integer', '"select" text'):
         assert name in model.system
-    assert "Perhaps you meant" in model.requests[1]["messages"][-1]["content"]
+    assert '"unitPrice" is spelt alike' in results(response)[0]["hint"]
+    assert "is spelt alike" in model.requests[1]["messages"][-1]["content"]
     assert results(response)[1]["result_set"]["data"] == [["3"]]
 
 

@@ -13,7 +13,8 @@ FLEET = """
 CREATE TABLE shop.depots (id int PRIMARY KEY, city text, secret text, manager name);
 CREATE TABLE shop.drivers (drid int PRIMARY KEY);
 CREATE TABLE shop.vans (id int PRIMARY KEY, home_depot_id int, plate text, status varchar(10));
-CREATE TABLE shop.trips (van_id int, depot_id text, caravan_id int, driver_id int, distance float8, began date, ended date);
+CREATE TABLE shop.trips (van_id int, depot_id text, caravan_id int,
+  driver_id int, distance float8, began date, ended date);
 INSERT INTO shop.depots
 VALUES (1, 'New York', 'Zanzibar', 'alice'), (2, 'York', NULL, 'alice'), (3, 'Lima', NULL, 'bob');
 INSERT INTO shop.vans VALUES (1, 1, 'AB-12', 'in use'), (2, 2, 'CD-34', 'Retired');

@@ -20,9 +20,13 @@ def test_every_question_runs_in_its_own_database_and_order_counts(new_database, 
         tools = [{"tool_spec": {"type": "sql", "name": "sales"}}]
         db.postgres.create("agent", "analyst", {"tools": tools, "tool_resources": resources})
     gold = {each.prompt: each.gold[-1] for each in found}
-    model.otherwise = lambda request: (
-        "Done." if (last := request["messages"][-1])["role"] == "tool" else query(gold[last["content"]])
-    )
+
+    def replay(request):
+        last = request["messages"][-1]
+        # The values that the question names come after it, each in quotes.
+        return "Done." if last["role"] == "tool" else query(gold[last["content"].partition("\n\n'")[0]])
+
+    model.otherwise = replay
 
     done = cli("eval", "analyst", path, "-d", db.cluster.url(), "--json", "--threshold", "1")
     assert done.returncode == 0, done.stderr

@@ -114,7 +114,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         page = self.server.pages.get(self.path)
-        self._send(Raw({"error": "not found"}, 404) if page is None else Raw(page() if callable(page) else page))
+        body = page() if callable(page) else page
+        # libcurl silently repeats a request that breaks on a kept connection, so the first real one gets a new one.
+        self.close_connection = True
+        self._send(Raw(body, 404 if page is None else 200, {"Connection": "close"}))
 
     def do_POST(self):
         model = self.server

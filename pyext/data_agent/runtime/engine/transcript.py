@@ -6,18 +6,20 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct, structs
 
 from .. import jsontext
+from ..errors import excerpt
 from ..journal import receipts, store
 from ..journal.connection import Session
 from ..journal.rows import State, Step
 from ..journal.store import StoredTurn
 from ..models import builtin, tokens
-from ..models.messages import Message, Prompt, Reply, Result, text_of
+from ..models.messages import Call, Message, Prompt, Reply, Result, text_of
 
 # For the role's markers, and a call's id.
 TOKENS_PER_MESSAGE = 12
 TURNS_PER_PAGE = 250
 REPLIES = ("model", "builtin")
 _UNDONE = "This call's changes were rolled back or are not committed."
+_ARGUMENT_CHARACTERS = 2000
 _CUT = "Only the first rows are here. Aggregate in SQL."
 _NO_RESULT = {"error": "The run stopped before this call returned. It may not have been made."}
 
@@ -140,6 +142,14 @@ def _shortened(result: Result, room: int) -> Result:
     return min(result, shorter, key=_size)
 
 
+def _with_short_arguments(call: Call) -> Call:
+    texts = {name: jsontext.dumps(value) for name, value in call.arguments.items()}
+    long = {
+        name: excerpt(text, _ARGUMENT_CHARACTERS) for name, text in texts.items() if len(text) > _ARGUMENT_CHARACTERS
+    }
+    return structs.replace(call, arguments=call.arguments | long)
+
+
 def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool, int]:
     """What to send, whether anything was left out, and by how many tokens it is still too long.
 
@@ -162,5 +172,9 @@ def fitted(messages: list[Message], room: int) -> tuple[list[Message], bool, int
     for place, message in enumerate(kept):
         if excess > 0 and isinstance(message, Result):
             kept[place] = _shortened(message, _size(message) - excess)
+            excess -= _size(message) - _size(kept[place])
+    for place, message in enumerate(kept):
+        if excess > 0 and isinstance(message, Reply) and message.calls:
+            kept[place] = structs.replace(message, calls=list(map(_with_short_arguments, message.calls)))
             excess -= _size(message) - _size(kept[place])
     return kept, trimmed, excess

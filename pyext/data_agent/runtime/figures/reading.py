@@ -40,7 +40,16 @@ _WORDS = {word: 11 + place for place, word in enumerate(_TEENS)} | {
 # An answer's "one" or "two" is rarely a claim, but a document's may support its "1" or "2".
 _SMALL_WORDS = {word: float(1 + place) for place, word in enumerate([*_UNITS, "ten"])}
 _SMALL_WORD = re.compile(rf"\b(?:{'|'.join(_SMALL_WORDS)})\b", re.IGNORECASE | re.ASCII)
-_FRACTIONS = {"half": (0.5,), "third": (1 / 3, 2 / 3), "quarters": (0.75,), "a quarter": (0.25,), "dozen": (12.0,)}
+_MULTIPLES = {
+    "twice": (2.0,),
+    "doubl": (2.0,),
+    "tripl": (3.0,),
+    "half": (0.5,),
+    "third": (1 / 3, 2 / 3),
+    "quarters": (0.75,),
+    "a quarter": (0.25,),
+    "dozen": (12.0,),
+}
 _VERSION = re.compile(r"\b(\d{1,4}\.\d{1,4})\.\d")
 _HAN_NUMBER = re.compile("[〇零一二三四五六七八九十百千万萬亿億]{1,20}(?!分之)")
 _SPELT = rf"\b(?ai:{'|'.join(_TEENS)}|(?:{'|'.join(_TENS)})(?:-(?:{'|'.join(_UNITS)}))?)\b"
@@ -187,7 +196,7 @@ def numbers(text: str) -> list[float]:
     found = [_figure(match) for match in _FIGURE.finditer(_in_ascii(text))]
     in_digits = [meaning.value for figure in found for each in (figure, *figure.parts) for meaning in each.meanings]
     in_digits += map(float, _VERSION.findall(text))
-    spelt = [share for word, shares in _FRACTIONS.items() if word in text.lower() for share in shares]
+    spelt = [share for word, shares in _MULTIPLES.items() if word in text.lower() for share in shares]
     spelt += [_SMALL_WORDS[word.lower()] for word in _SMALL_WORD.findall(text)]
     return list(dict.fromkeys([*in_digits, *spelt, *map(_han_number, _HAN_NUMBER.findall(text))]))
 
