@@ -15,10 +15,10 @@ demo: $(READY)
 	$(BIN)/data-agent demo $(if $(MODEL),--local '$(MODEL)')
 
 test: $(READY)
-	$(PYTEST) -n 2 $(ARGS)
+	$(PYTEST) -n 2 $(if $(WITH_DATA),--data=$(DATA) -o norecursedirs=".* bench live soak") $(ARGS)
 
-conformance: $(READY)
-	$(PYTEST) -n 2 --data=$(DATA) -o norecursedirs=".* bench live soak" $(ARGS)
+conformance:
+	$(MAKE) test WITH_DATA=1
 
 soak: $(READY)
 	$(PYTEST) -s tests/soak $(ARGS)
