@@ -5,6 +5,7 @@ import json
 import jsonschema
 import pytest
 
+from data_agent.sandbox import sample
 from support.clusters import ANALYST, TOTAL
 from support.database import answer, items, raises, results
 from support.formats import CHAT, MESSAGES
@@ -57,6 +58,16 @@ def test_a_small_model_must_query_before_it_answers(small, model):
     model.will(ASKED, ASKED, ANSWER)
     small.alice.run(AGENT)
     assert allows(model.requests[-1], ANSWER) and not allows(model.requests[-1], ASKED)
+
+
+def test_a_small_model_is_shown_only_the_arguments_that_it_needs(db, model):
+    sample.stock(db.postgres.connection)
+    CHAT.define(db, model.url, tool_calling="constrained")
+    model.will(ASKED, json.dumps({"answer": "So."}))
+    assert answer(db.head_office.run(AGENT)) == "So."
+    first = model.requests[0]
+    assert allows(first, step("policies", query="returns")) and not allows(first, step("sales", metrics=["revenue"]))
+    assert "@gte" not in model.system and "time_grain" not in model.system
 
 
 def test_what_gets_a_model_constrained(shop, model):

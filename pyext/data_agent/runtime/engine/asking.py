@@ -13,7 +13,7 @@ from ..journal.rows import State, Step
 from ..models import tokens
 from ..models.client import Client
 from ..models.endpoint import Attempts
-from ..models.messages import Exchange, Offer, Reply
+from ..models.messages import Exchange, Reply
 from . import pasted, repetition, transcript
 
 if TYPE_CHECKING:
@@ -39,13 +39,8 @@ async def _waiting(task: "TaskLoop") -> AsyncIterator[None]:
 def _exchange(task: "TaskLoop", client: Client, room: int) -> Exchange:
     system = task.system(room)
     is_constrained = client.is_constrained
-    offers = [
-        Offer(
-            tool.name, f"{tool.description} {tool.advice}".strip() if is_constrained else tool.description, tool.schema
-        )
-        for tool in task.tools
-        if tool.is_offered and not (is_constrained and tool.distracts_small_models)
-    ]
+    tools = (tool for tool in task.tools if tool.is_offered and not (is_constrained and tool.distracts_small_models))
+    offers = [tool.offer(is_constrained) for tool in tools]
     room -= tokens.estimate(system.encode() + jsontext.encode(offers))
     messages, trimmed, excess = transcript.fitted(task.messages, room)
     # The estimate errs on the high side, so a server that would refuse the prompt gets to decide a close case.

@@ -12,7 +12,7 @@ from ..definitions.draft import Draft
 from ..definitions.tool import Declared
 from ..errors import AgentError, Code, excerpt
 from ..jsontext import Json
-from ..models.messages import Reply, Result
+from ..models.messages import Offer, Reply, Result
 from ..semantic.english.words import phrase
 from ..shapes import Strict
 from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
@@ -110,6 +110,10 @@ class SearchTool(Tool):
 
     def _service(self, seconds: float) -> Service:
         return Service(self._setting.caller, self._definition, seconds)
+
+    def offer(self, is_constrained: bool) -> Offer:
+        only_words = object_schema(["query"], query=self.schema["properties"]["query"])
+        return Offer(self.name, self.description, only_words if is_constrained else self.schema)
 
     def prompt(self, question: str) -> str:
         return f"Citing the tool {self.name}: {citations.INSTRUCTION}"

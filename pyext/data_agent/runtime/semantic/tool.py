@@ -142,7 +142,7 @@ class SemanticTool(QueryTool):
         except AgentError as error:
             words = set(re.findall(r"\w+", error.message)) if error.code == _NO_SUCH_COLUMN else ()
             if metric := next((m for m in self.model.metrics.values() if m.is_offered and m.name in words), None):
-                error.hint = f"{metric.name} is a metric, not a column. Pass it in metrics, or write {metric.expr}."
+                error.hint = f"{metric.name} is a metric, not a column. In SQL, write {metric.expr}."
             raise
 
     def _tested_texts(self, asked: request.Request) -> Iterator[tuple[Table, Column, str]]:

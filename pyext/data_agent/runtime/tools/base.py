@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from ..backend.caller import Caller
 from ..errors import AgentError, Code
 from ..jsontext import Json
-from ..models.messages import Reply, Result
+from ..models.messages import Offer, Reply, Result
 
 if TYPE_CHECKING:
     from ..definitions.store import Definition
@@ -42,8 +42,6 @@ class Tool:
     reads_data = False
     # Its arguments can say "today" without giving the date.
     knows_the_date = False
-    # What a constrained model is told besides its description.
-    advice = ""
     # A constrained model is not offered it.
     distracts_small_models = False
     # It only serves another tool, so calling it does not satisfy tool_choice.
@@ -64,6 +62,10 @@ class Tool:
     def is_offered(self) -> bool:
         """Whether a model is told of it."""
         return True
+
+    def offer(self, is_constrained: bool) -> Offer:
+        """A constrained model fills in every argument that it is shown, so a tool may show it fewer."""
+        return Offer(self.name, self.description, self.schema)
 
     def prompt(self, question: str) -> str:
         """Its section of the system prompt. `question` holds what the person has asked so far."""

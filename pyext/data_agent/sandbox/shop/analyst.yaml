@@ -6,8 +6,8 @@ spec:
   instructions:
     response: Answer in one or two sentences. Amounts are in euros.
   tools:
-    - tool_spec: {type: sql, name: sales}
-    - tool_spec: {type: search, name: policies}
+    - tool_spec: {type: sql, name: sales, description: "For figures about orders, products and customers."}
+    - tool_spec: {type: search, name: policies, description: "For the rules on returns, shipping, warranty and discounts."}
     - tool_spec: {type: data_to_chart, name: chart}
   tool_resources:
     sales: {semantic_model: sales}

@@ -13,6 +13,7 @@ from ...definitions.draft import Draft
 from ...definitions.tool import Declared
 from ...errors import AgentError, Code, excerpt
 from ...jsontext import Json
+from ...models.messages import Offer
 from ...shapes import Strict
 from .. import routines
 from ..base import Invocation, Tool, object_schema, text_argument
@@ -23,6 +24,12 @@ from .parsing import Name
 
 SMALLEST_PROMPT = 2000
 MOST_EXAMPLES = 5
+_DESCRIPTION = "Runs one read-only PostgreSQL SELECT over this tool's tables and returns its rows."
+_SCHEMA = object_schema(["sql"], sql={"type": "string", "description": "One SELECT statement."})
+_ADVICE = (
+    "Write the simplest query that answers the question. Add no filter and no join that the question does not "
+    "need. Select every value that it asks for, and compute ratios in the query."
+)
 
 _indexes: catalog.Recent[ranking.Index] = catalog.Recent(8)
 
@@ -73,11 +80,9 @@ class QueryTool(Tool, ABC):
     reads_data = True
 
     def __init__(self, declared: Declared, rules: Rules, verified_queries: list[Verified], caller: Caller) -> None:
-        super().__init__(
-            declared,
-            "Runs one read-only PostgreSQL SELECT over this tool's tables and returns its rows.",
-            object_schema(["sql"], sql={"type": "string", "description": "One SELECT statement."}),
-        )
+        super().__init__(declared, _DESCRIPTION, _SCHEMA)
+        # A subclass may take more than SQL, but a constrained model is offered only this.
+        self._plain_offer = Offer(self.name, f"{self.description} {_ADVICE}", self.schema)
         self.rules = rules
         self.prompt_bytes = rules.prompt_bytes
         self.verified_queries = verified_queries
@@ -90,6 +95,9 @@ class QueryTool(Tool, ABC):
     @abstractmethod
     def tables_about(self, text: str, first: Collection[Name] = ()) -> list[Table]:
         """The tables that are named, and those that suit the text, as the caller may read them."""
+
+    def offer(self, is_constrained: bool) -> Offer:
+        return self._plain_offer if is_constrained else super().offer(is_constrained)
 
     def fit(self, prompt_bytes: int) -> None:
         self.prompt_bytes = min(self.rules.prompt_bytes, max(SMALLEST_PROMPT, prompt_bytes))

@@ -64,10 +64,6 @@ def build(declared: Declared, setting: Setting) -> list[Tool]:
 
 class SqlTool(QueryTool):
     knows_the_date = True
-    advice = (
-        "Write the simplest query that answers the question. Add no filter and no join that the question does not "
-        "need. Select every value that it asks for, and compute ratios in the query."
-    )
 
     def __init__(self, declared: Declared, checked: Checked, caller: Caller) -> None:
         super().__init__(declared, checked.rules, checked.verified_queries, caller)
