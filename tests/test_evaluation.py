@@ -71,7 +71,8 @@ def test_rows_are_marked_by_their_values(shop, model, tmp_path):
         assert mark["outcome"] == ("wrong" if reason else "right"), mark
         assert (reason or "") in (mark["reason"] or ""), mark
     assert any("Be exact." in json.dumps(request) for request in model.requests)
-    assert [report["summary"][key] for key in ("right", "model_calls", "input_tokens")] == [11, 51, 5100]
+    # The last case takes two calls too, since the model is told that nothing supports its figure.
+    assert [report["summary"][key] for key in ("right", "model_calls", "input_tokens")] == [11, 52, 5200]
 
 
 def test_the_exit_status_tells_a_low_score_from_a_broken_run(shop, model, tmp_path):

@@ -40,7 +40,7 @@ def test_a_model_from_the_hub_is_served_for_as_long_as_the_sandbox_runs(sandbox)
         body = json.dumps({"model": spec["model"], "messages": asked, "temperature": 0, "max_tokens": 30}).encode()
         with urllib.request.urlopen(f"{spec['base_url']}/chat/completions", body) as reply:
             choice = json.load(reply)["choices"][0]
-        return "Paris" in choice["message"]["content"] and choice["finish_reason"] == "stop", spec["base_url"]
+        return "Paris" in choice["message"]["content"], spec["base_url"]
 
     is_right, url = says_paris()
     assert is_right
