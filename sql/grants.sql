@@ -43,7 +43,8 @@ BEGIN
 
   FOR object IN
     SELECT c.oid::regclass AS name, relname,
-           string_agg(quote_ident(attname), ', ') FILTER (WHERE col_description(c.oid, attnum) NOT LIKE 'Payload:%') AS plain
+           string_agg(quote_ident(attname), ', ') FILTER (WHERE col_description(c.oid, attnum) NOT LIKE 'Payload:%') AS plain,
+           string_agg(quote_ident(attname), ', ') FILTER (WHERE col_description(c.oid, attnum) LIKE 'Payload:%') AS payloads
     FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
     WHERE relnamespace = 'data_agent'::regnamespace AND pg_get_userbyid(relowner) IN ('data_agent_user_views', 'data_agent_dba_views')
     GROUP BY 1, 2
@@ -53,6 +54,9 @@ BEGIN
     ELSE
       EXECUTE format('GRANT SELECT ON %s TO data_agent_admin WITH GRANT OPTION', object.name);
       EXECUTE format('GRANT SELECT (%s) ON %s TO data_agent_auditor', object.plain, object.name);
+      IF object.payloads IS NOT NULL THEN  -- A column may have become a payload since the last install.
+        EXECUTE format('REVOKE SELECT (%s) ON %s FROM data_agent_auditor', object.payloads, object.name);
+      END IF;
     END IF;
   END LOOP;
 
@@ -72,7 +76,7 @@ GRANT USAGE ON SCHEMA data_agent_internal TO data_agent_user, data_agent_journal
 GRANT EXECUTE ON ROUTINE
   data_agent_internal.python, data_agent_internal.call_for_rows, data_agent_internal.call,
   data_agent_internal.perform, data_agent_internal.gateway, data_agent_internal.python_that_commits,
-  data_agent_internal.call_that_commits, data_agent_internal.raise
+  data_agent_internal.call_that_commits, data_agent_internal.data_agent, data_agent_internal.first_characters
 TO data_agent_user;
 
 -- A view's functions run with the privileges of whoever reads it.
@@ -97,6 +101,6 @@ TO data_agent_journal;
 GRANT SELECT ON data_agent_internal.receipts TO data_agent_journal;
 GRANT SELECT, INSERT ON data_agent_internal.turns, data_agent_internal.known_roles TO data_agent_journal;
 GRANT EXECUTE ON FUNCTION
-  data_agent_internal.write_history, data_agent_internal.cancel, data_agent_internal.ancestors,
+  data_agent_internal.write_history, data_agent_internal.begin_turn, data_agent_internal.cancel, data_agent_internal.ancestors,
   data_agent_internal.remember_roles, data_agent_internal.spend
 TO data_agent_journal;

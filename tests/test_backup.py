@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from data_agent.installer.install import install
-from data_agent.sandbox.programs import NEWEST_POSTGRES, postgres
+from data_agent.installer.server import NEWEST_POSTGRES
+from data_agent.sandbox.programs import postgres
 from support import clusters
 from support.clusters import TOTAL
 from support.database import Database, answer, raises
@@ -85,6 +86,23 @@ def test_a_restore_into_a_new_cluster_keeps_rows_and_visibility(private_shop, pr
         new.close()
 
 
+def test_history_follows_a_rename_that_came_just_before_a_dump(private_shop, programs, model):
+    old = private_shop
+    model.otherwise = "So."
+    old.alice.run("shop.analyst")
+    old.close()
+    old.postgres.do("ALTER ROLE alice RENAME TO zoe")
+    dump = subprocess.check_output([programs / "pg_dump", "-Fc", old.url])
+    roles = old.cluster.run("pg_dumpall", "--roles-only", "-d", old.url).stdout
+    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
+        new = Database(cluster, "postgres")
+        subprocess.run([programs / "psql", "-qX", new.url], input=roles, text=True, capture_output=True, check=True)
+        subprocess.run([programs / "pg_restore", "--exit-on-error", "-d", new.url], input=dump, check=True)
+        install(new.url)
+        assert everything(new, "zoe") == everything(old, "zoe") != [[]] * 4
+        new.close()
+
+
 def test_pg_read_all_data_can_dump(shop, model):
     model.will("a dumped answer")
     shop.alice.run("shop.analyst")
@@ -121,7 +139,8 @@ def test_pg_upgrade_keeps_history_and_install_makes_it_run_again(request, model)
     model.otherwise = answers_with(TOTAL)
     waiting = old.alice.run("asker")
     old.bob.run("shop.analyst")
-    readers = (("alice", "user"), ("bob", "user"), ("owner", "user"), ("admin", "dba"))
+    readers = (("alice", "user"), ("robert", "user"), ("owner", "user"), ("admin", "dba"))
+    old.postgres.do("ALTER ROLE bob RENAME TO robert")  # Nothing of ours runs between this and the upgrade.
     before = [everything(old, *reader) for reader in readers]
     old.close()
     old.cluster.stop()

@@ -4,15 +4,12 @@ import os
 import re
 from pathlib import Path
 
-import pglast
 import pytest
 
-from data_agent.sandbox import sample
 from support import reference
+from support.examples import EXAMPLE, run_examples
 
 ROOT = Path(__file__).parent.parent
-# A ```text block right after an example is its output.
-EXAMPLE = re.compile(r"^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -20,20 +17,15 @@ PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
 def test_sql_examples_run_and_print_what_is_shown(db, model, page):
-    session = db.postgres
-    sample.stock(session.connection)
-    model.otherwise = "A scripted answer."
-    for block, shown in EXAMPLE.findall(page.read_text()):
-        assert "provider:" not in block or "base_url" in block, "an example model must name its base_url"
-        # Every address leads to the scripted server, so that no example leaves this machine.
-        for statement in pglast.split(re.sub(r"https?://[^\s\"',}]+", model.url, block)):
-            cursor = session.do(statement)
-        if shown:
-            lines = [
-                line for row in cursor.fetchall() for cell in row if cell is not None for line in str(cell).splitlines()
-            ]
-            assert lines
-            assert [line for line in lines if line not in shown] == []
+    run_examples(db.postgres, model, page.read_text())
+
+
+def test_an_auditor_can_run_the_queries_on_history(db):
+    blocks = [block for block, _ in EXAMPLE.findall((ROOT / "docs/history.md").read_text())]
+    assert "dba_" in blocks[0]
+    for block in blocks:
+        if "data_agent.ask" not in block:
+            db.auditor.do(block)
 
 
 def anchors(page):

@@ -16,7 +16,7 @@ from data_agent.installer.install import install
 from data_agent.problem import Problem
 from support import clusters
 from support.clusters import TOTAL
-from support.database import Database, answer, cli, eventually, following, in_background, raises
+from support.database import Database, answer, cli, eventually, following, in_background, raises, schema_dump
 from support.model_server import Raw, call, query
 
 # What pg_createcluster writes on Debian 12, without the replication lines.
@@ -26,11 +26,6 @@ local all all peer
 host all all 127.0.0.1/32 scram-sha-256
 host all all ::1/128 scram-sha-256
 """
-
-
-def schema_dump(db):
-    dumped = db.cluster.run("pg_dump", "--schema-only", "--schema=data_agent*", db.url).stdout
-    return [line for line in dumped.splitlines() if not line.startswith(("\\restrict", "\\unrestrict"))]
 
 
 class Release:

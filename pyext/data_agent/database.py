@@ -24,7 +24,8 @@ def connect(dsn: str, database: str | None = None) -> Connection:
     if database:
         options["dbname"] = database
     connection = psycopg.connect(make_conninfo("", **options), autocommit=True)
-    connection.execute("SET DateStyle = ISO")  # psycopg reads no other. The order of day and month in input stays.
+    # psycopg reads no other style of date, and the order of day and month in input stays. The rest are the defaults.
+    connection.execute("SET DateStyle = ISO; SET quote_all_identifiers = off; SET array_nulls = on")
     return connection
 
 

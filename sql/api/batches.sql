@@ -19,11 +19,15 @@ CREATE OR REPLACE PROCEDURE data_agent.fill_column(
 ) LANGUAGE plpgsql AS $$
 DECLARE
   results pg_catalog.text[];
+  problem pg_catalog.text[];
+  outcome record;
 BEGIN
   CALL data_agent_internal.call_that_commits('batches.fill_column',
     ARRAY[agent_name, table_name, column_name, input, concurrency::pg_catalog.text, batch_size::pg_catalog.text,
           max_cost::pg_catalog.text, filter],
-    results);
+    results, problem);
+  SELECT results AS results, problem AS problem INTO outcome;
+  results := data_agent_internal.data_agent(outcome);
   filled := results[1];
   failed := results[2];
   cost := results[3];

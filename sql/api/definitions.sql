@@ -31,7 +31,13 @@ COMMENT ON FUNCTION data_agent.revoke_usage IS 'Takes a grant back, from the rol
 
 CREATE OR REPLACE FUNCTION data_agent.set_enabled(kind text, name text, enabled boolean) RETURNS void LANGUAGE sql
 RETURN data_agent_internal.perform('definitions.set_enabled', kind, name, enabled::text);
-COMMENT ON FUNCTION data_agent.set_enabled IS 'Switches a definition off or on. A run that needs a disabled one is refused.';
+COMMENT ON FUNCTION data_agent.set_enabled IS
+  'Switches a definition of yours off or on, or for an administrator anyone''s. A run that needs a disabled one is refused.';
+
+CREATE OR REPLACE FUNCTION data_agent.set_owner(kind text, name text, role text) RETURNS void LANGUAGE sql
+RETURN data_agent_internal.perform('definitions.set_owner', kind, name, role);
+COMMENT ON FUNCTION data_agent.set_owner IS
+  'Gives a definition of yours to a role that you are a member of. An administrator can give one whose owner was dropped to any role.';
 
 CREATE OR REPLACE FUNCTION data_agent.describe(kind text, name text) RETURNS jsonb LANGUAGE sql
 RETURN data_agent_internal.call('definitions.describe', kind, name)::jsonb;

@@ -4,8 +4,12 @@ CREATE OR REPLACE PROCEDURE data_agent.purge_history(
 ) LANGUAGE plpgsql AS $$
 DECLARE
   results pg_catalog.text[];
+  problem pg_catalog.text[];
+  outcome record;
 BEGIN
-  CALL data_agent_internal.call_that_commits('retention.purge', ARRAY[older_than, batch_size::pg_catalog.text], results);
+  CALL data_agent_internal.call_that_commits('retention.purge', ARRAY[older_than, batch_size::pg_catalog.text], results, problem);
+  SELECT results AS results, problem AS problem INTO outcome;
+  results := data_agent_internal.data_agent(outcome);
   purged := results[1];
 END
 $$;
@@ -31,6 +35,11 @@ CREATE OR REPLACE FUNCTION data_agent.erase_thread_content(thread_id bigint) RET
 RETURN data_agent_internal.call('retention.erase_thread', thread_id::text)::bigint;
 COMMENT ON FUNCTION data_agent.erase_thread_content IS
   'For administrators: removes the payloads of one conversation''s runs, and returns how many runs.';
+
+CREATE OR REPLACE FUNCTION data_agent.reassign_dropped_role(dropped_role text, role text) RETURNS void LANGUAGE sql
+RETURN data_agent_internal.perform('retention.reassign_dropped_role', dropped_role, role);
+COMMENT ON FUNCTION data_agent.reassign_dropped_role IS
+  'For administrators: gives the definitions, grants, limits, threads and history of a role that is gone to another.';
 
 CREATE OR REPLACE FUNCTION data_agent.set_daily_limit(
   role text, tokens bigint DEFAULT NULL, cost numeric DEFAULT NULL, end_user text DEFAULT NULL

@@ -13,7 +13,9 @@ BEGIN
   IF NOT FOUND OR last_seen.name = pg_get_userbyid(role) THEN
     RETURN false;
   END IF;
-  RETURN last_seen.cluster <> (pg_control_system()).system_identifier;
+  -- Roles keep their numbers in the cluster where they were seen, and in one that pg_upgrade made from it.
+  RETURN last_seen.cluster <> (pg_control_system()).system_identifier AND NOT EXISTS (
+    SELECT FROM data_agent_internal.last_install WHERE table_number = tableoid AND written_by = xmin);
 END
 $$;
 
@@ -68,6 +70,34 @@ BEGIN
 END
 $$;
 
+-- Replaces one stored role with another, in every table.
+CREATE OR REPLACE PROCEDURE data_agent_internal.renumber_role(old_role regrole, new_role regrole, with_its_name boolean)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  holder record;
+BEGIN
+  -- Where the new role has a grant, a limit or settings of its own, those stand.
+  DELETE FROM data_agent_internal.grants WHERE grantee = old_role
+    AND definition_id IN (SELECT definition_id FROM data_agent_internal.grants WHERE grantee = new_role);
+  DELETE FROM data_agent_internal.daily_limits WHERE role = old_role
+    AND end_user IN (SELECT end_user FROM data_agent_internal.daily_limits WHERE role = new_role);
+  DELETE FROM data_agent_internal.identity_settings WHERE role = old_role
+    AND EXISTS (SELECT FROM data_agent_internal.identity_settings WHERE role = new_role);
+  IF NOT with_its_name THEN
+    DELETE FROM data_agent_internal.known_roles WHERE role = old_role;
+    DELETE FROM data_agent_internal.daily_usage WHERE invoker = old_role;
+    DELETE FROM data_agent_internal.fill_failures WHERE invoker = old_role;
+  END IF;
+  FOR holder IN
+    SELECT c.oid::regclass AS relation, a.attname
+    FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = a.attrelid
+    WHERE c.relnamespace = 'data_agent_internal'::regnamespace AND c.relkind = 'r' AND a.atttypid = 'regrole'::regtype
+  LOOP
+    EXECUTE format('UPDATE %s SET %I = $1 WHERE %2$I = $2', holder.relation, holder.attname) USING new_role, old_role;
+  END LOOP;
+END
+$$;
+
 -- Run by every install. After a restore, it moves the stale numbers to a range that no role will reach.
 CREATE OR REPLACE PROCEDURE data_agent_internal.retire_stale_roles()
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -76,22 +106,17 @@ DECLARE
   first_retired constant oid := 4290000000;
   stale regrole;
   retired oid;
-  holder record;
 BEGIN
   FOR stale IN
     SELECT DISTINCT role FROM data_agent_internal.known_roles
     WHERE role::oid < first_retired AND data_agent_internal.is_stale_number(role)
   LOOP
     SELECT greatest(max(role::oid::bigint) + 1, first_retired::bigint) INTO retired FROM data_agent_internal.known_roles;
-    FOR holder IN
-      SELECT c.oid::regclass AS relation, a.attname
-      FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = a.attrelid
-      WHERE c.relnamespace = 'data_agent_internal'::regnamespace AND c.relkind = 'r' AND a.atttypid = 'regrole'::regtype
-    LOOP
-      EXECUTE format('UPDATE %s SET %I = $1 WHERE %2$I = $2', holder.relation, holder.attname) USING retired, stale;
-    END LOOP;
+    CALL data_agent_internal.renumber_role(stale, retired, true);
   END LOOP;
   UPDATE data_agent_internal.known_roles SET cluster = here, number = role WHERE cluster <> here OR number <> role;
   PERFORM data_agent_internal.remember_roles('{}');
+  DELETE FROM data_agent_internal.last_install;
+  INSERT INTO data_agent_internal.last_install VALUES ('data_agent_internal.last_install'::regclass, pg_current_xact_id()::xid);
 END
 $$;

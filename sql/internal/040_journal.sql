@@ -32,9 +32,9 @@ BEGIN
     INSERT INTO data_agent_internal.steps
     SELECT * FROM json_populate_recordset(NULL::data_agent_internal.steps, step_rows)
     ON CONFLICT (run_id, position) DO UPDATE SET
-      (state, end_turn, end_date, output, diagnostics, delegated_to, approved_by, attempts,
+      (task_order, state, end_turn, end_date, output, diagnostics, delegated_to, approved_by, attempts,
        input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost, error_message) =
-      (excluded.state, excluded.end_turn, excluded.end_date, excluded.output, excluded.diagnostics,
+      (excluded.task_order, excluded.state, excluded.end_turn, excluded.end_date, excluded.output, excluded.diagnostics,
        excluded.delegated_to, excluded.approved_by, excluded.attempts, excluded.input_tokens,
        excluded.cached_tokens, excluded.cache_write_tokens, excluded.output_tokens, excluded.cost, excluded.error_message);
   END IF;
@@ -47,6 +47,38 @@ BEGIN
     SELECT * FROM json_populate_recordset(NULL::data_agent_internal.turns, turn_rows);
   END IF;
   RETURN cancelled;
+END
+$$;
+
+-- Stores a new run with its turn in an existing thread. It returns NULL, or why it stored nothing: the thread is
+-- `gone`, it is `busy` with an erasure or a purge, or another turn has `overtaken` one that was to follow the latest.
+CREATE OR REPLACE FUNCTION data_agent_internal.begin_turn(run_rows json, step_rows json, turn_row json, follows_latest boolean)
+RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  new_turn data_agent_internal.turns := json_populate_record(NULL::data_agent_internal.turns, turn_row);
+BEGIN
+  -- An erasure may be in the caller's own transaction, and the journal must not wait on that. Other turns share this
+  -- first lock, and then queue for a moment on the second.
+  PERFORM FROM data_agent_internal.threads WHERE thread_id = new_turn.thread_id FOR KEY SHARE SKIP LOCKED;
+  IF NOT FOUND THEN
+    PERFORM FROM data_agent_internal.threads WHERE thread_id = new_turn.thread_id AND dropped IS NULL;
+    RETURN CASE WHEN FOUND THEN 'busy' ELSE 'gone' END;
+  END IF;
+  PERFORM FROM data_agent_internal.threads WHERE thread_id = new_turn.thread_id AND dropped IS NULL FOR NO KEY UPDATE;
+  IF NOT FOUND THEN
+    RETURN 'gone';
+  END IF;
+  IF follows_latest AND new_turn.parent_message_id <> (
+    SELECT assistant_message_id FROM data_agent_internal.turns WHERE thread_id = new_turn.thread_id ORDER BY created DESC LIMIT 1)
+  THEN
+    RETURN 'overtaken';
+  END IF;
+  IF NOT EXISTS (SELECT FROM data_agent_internal.turns WHERE assistant_message_id = new_turn.parent_message_id) THEN
+    turn_row := turn_row::jsonb || '{"parent_message_id": 0}';  -- It may have been purged meanwhile.
+  END IF;
+  PERFORM data_agent_internal.write_history(run_rows, NULL, step_rows, NULL, json_build_array(turn_row));
+  PERFORM set_config('idle_session_timeout', '0', false);  -- This connection now vouches for a live run.
+  RETURN NULL;
 END
 $$;
 

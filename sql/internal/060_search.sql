@@ -10,9 +10,11 @@ RETURN substr(sha256(convert_to(octet_length(doc_id)::text || ' ' || octet_lengt
                                 getdatabaseencoding())), 1, 16);
 
 -- The parser would keep and/or as one file name, and drop whatever stands between < and > as a tag.
+-- A word after \n may follow a line break in JSON, or start with the n in a Windows path, so it counts both ways.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_words(language regconfig, content text)
 RETURNS tsvector LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN to_tsvector(language, replace(replace(content, '/', ' '), '<', ' '));
+RETURN to_tsvector(language, regexp_replace(
+  replace(replace(content, '/', ' '), '<', ' ') COLLATE "C", E'\\\\([nrt])([^\\s\\\\"]+)', E' \\1\\2 \\2', 'g'));
 
 -- Even pieces that end at a paragraph, else a sentence, else a word. It counts bytes, because finding the
 -- nth character takes time in proportion to n.
@@ -95,7 +97,7 @@ BEGIN
            data_agent_internal.search_split(body),
            LATERAL (SELECT array_agg(lexeme) AS terms, array_agg(cardinality(positions)) AS counts,
                            coalesce(sum(cardinality(positions)), 0) AS words
-                    FROM unnest(data_agent_internal.search_words($1, repeat(left(title, 300) || ' ', 2) || passage))) AS counted
+                    FROM unnest(data_agent_internal.search_words($1, repeat(data_agent_internal.first_characters(title, 300) || ' ', 2) || passage))) AS counted
     ), kept AS (
       INSERT INTO data_agent_internal.%I (id, start, size, words, digest, doc_id, terms)
       SELECT id, start, size, words, digest, doc_id, terms FROM pieces

@@ -23,6 +23,12 @@ BEGIN
 END
 $$;
 
+-- A run that is live or waiting still needs the earlier messages of its thread.
+CREATE OR REPLACE FUNCTION data_agent_internal.is_in_use(conversation text) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (
+  SELECT FROM data_agent_internal.runs
+  WHERE conversation_id = conversation COLLATE "C" AND end_date IS NULL AND data_agent_internal.lost(run_id, state) IS NULL);
+
 -- Deletes the next runs that ended before the cutoff. It locks only rows that no run will write again.
 -- `reached` is where the next batch starts; NULL after the last, which also sweeps up what no run needs any more.
 CREATE OR REPLACE FUNCTION data_agent_internal.purge_batch(
@@ -30,18 +36,24 @@ CREATE OR REPLACE FUNCTION data_agent_internal.purge_batch(
 ) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
   ids text[];
+  found_runs integer;
   parents bigint[];
   threads bigint[];
 BEGIN
-  SELECT array_agg(run_id), count(*), max(start_date) INTO ids, purged, reached FROM (
-    SELECT run_id, start_date FROM data_agent_internal.runs AS r
+  SELECT array_agg(run_id), count(*), max(start_date) INTO ids, found_runs, reached FROM (
+    SELECT run_id, start_date FROM data_agent_internal.runs
     WHERE start_date >= after AND start_date < cutoff
       AND coalesce(end_date, data_agent_internal.lost(run_id, state)) < cutoff
-      -- A run that is live or waiting still needs the earlier messages of its thread.
-      AND (SELECT count(*) = 0 FROM data_agent_internal.runs AS other
-           WHERE other.conversation_id = r.conversation_id AND other.end_date IS NULL
-             AND data_agent_internal.lost(other.run_id, other.state) IS NULL)
+      AND NOT data_agent_internal.is_in_use(conversation_id)
     ORDER BY start_date LIMIT batch_size) AS old;
+
+  -- A turn may have begun since that look. No other can while these locks are held, so a second look is final.
+  PERFORM FROM data_agent_internal.threads
+  WHERE thread_id IN (SELECT thread_id FROM data_agent_internal.turns WHERE run_id = ANY (ids))
+  ORDER BY thread_id FOR UPDATE;
+  ids := ARRAY(SELECT run_id FROM data_agent_internal.runs
+               WHERE run_id = ANY (ids) AND NOT data_agent_internal.is_in_use(conversation_id));
+  purged := cardinality(ids);
 
   WITH gone AS (DELETE FROM data_agent_internal.turns WHERE run_id = ANY (ids) RETURNING *)
   SELECT array_agg(assistant_message_id), array_agg(DISTINCT thread_id) INTO parents, threads FROM gone;
@@ -50,13 +62,17 @@ BEGIN
   DELETE FROM data_agent_internal.tasks WHERE run_id = ANY (ids);
   DELETE FROM data_agent_internal.runs WHERE run_id = ANY (ids);
   DELETE FROM data_agent_internal.receipts WHERE run_id = ANY (ids);
-  IF purged = batch_size THEN
+  IF found_runs = batch_size THEN
     RETURN;
   END IF;
 
   reached := NULL;
+  threads := ARRAY(
+    SELECT thread_id FROM data_agent_internal.threads AS t
+    WHERE created < cutoff AND NOT EXISTS (SELECT FROM data_agent_internal.turns WHERE thread_id = t.thread_id)
+    FOR UPDATE SKIP LOCKED);
   DELETE FROM data_agent_internal.threads AS t
-  WHERE created < cutoff AND NOT EXISTS (SELECT FROM data_agent_internal.turns WHERE thread_id = t.thread_id);
+  WHERE thread_id = ANY (threads) AND NOT EXISTS (SELECT FROM data_agent_internal.turns WHERE thread_id = t.thread_id);
   DELETE FROM data_agent_internal.receipts AS kept
   WHERE NOT EXISTS (SELECT FROM data_agent_internal.runs WHERE run_id = kept.run_id);
   DELETE FROM data_agent_internal.snapshots
@@ -73,6 +89,14 @@ DECLARE
   ids text[];
   live text;
 BEGIN
+  IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+    RAISE 'content cannot be erased from this transaction''s snapshot, which may lack committed runs'
+    USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Erase after BEGIN ISOLATION LEVEL READ COMMITTED.';
+  END IF;
+  -- A turn that has begun is committed before this lock is granted, and is found below. A later one is refused.
+  PERFORM FROM data_agent_internal.threads
+  WHERE thread_id = thread OR (invoker = ANY (roles) AND end_user = coalesce(of_end_user, end_user))
+  ORDER BY thread_id FOR UPDATE;
   UPDATE data_agent_internal.threads SET dropped = coalesce(dropped, now())
   WHERE thread_id = thread OR (invoker = ANY (roles) AND end_user = coalesce(of_end_user, end_user));
   IF thread IS NOT NULL AND NOT FOUND AND NOT EXISTS (SELECT FROM data_agent_internal.runs WHERE conversation_id = thread::text) THEN
@@ -89,7 +113,11 @@ BEGIN
       HINT = 'Wait for it to end, or call cancel_run.';
   END IF;
 
-  UPDATE data_agent_internal.steps SET (input, output, diagnostics, error_message) = (NULL, NULL, NULL, NULL) WHERE run_id = ANY (ids);
+  -- A model writes a call's id, and the name of a tool that does not exist.
+  UPDATE data_agent_internal.steps
+  SET (input, output, diagnostics, error_message, call_id) = (NULL, NULL, NULL, NULL, NULL),
+      name = CASE WHEN tool_type IS DISTINCT FROM 'unknown' THEN name END
+  WHERE run_id = ANY (ids);
   UPDATE data_agent_internal.tasks SET error_message = NULL WHERE run_id = ANY (ids);
   UPDATE data_agent_internal.runs SET (params, error_message) = ('{}', NULL) WHERE run_id = ANY (ids);
   DELETE FROM data_agent_internal.fill_failures

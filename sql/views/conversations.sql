@@ -13,7 +13,7 @@ CALL pg_temp.publish('ai_agent_waiting_runs', 'One row for each question or tool
   ['waiting_since', 'start_date', 'When it paused.'],
   ['waits_for', 'waits_for', 'answer, approval, or client for a client-side tool''s result.'],
   ['tool_name', 'name', 'The tool that was called.'],
-  ['tool_use_id', 'call_id', 'For a permission_decision or a tool_result.'],
+  ['tool_use_id*', 'call_id', 'the call''s id, for a permission_decision or a tool_result.'],
   ['question*', $$CASE waits_for WHEN 'answer' THEN input::json ->> 'question' END$$, 'the question for the person.'],
   ['input*', 'input', 'the call''s arguments, as JSON.']],
   user_filter => pg_temp.started_by_reader(), barrier => true);

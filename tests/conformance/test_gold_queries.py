@@ -3,9 +3,11 @@
 import json
 
 import pytest
+import sqlglot
+from sqlglot import exp
 
 from support.database import items, results
-from support.model_server import query
+from support.model_server import call, query
 
 DATABASES = ["academic", "broker", "car_dealership", "ewallet", "geography", "restaurants"]
 
@@ -23,8 +25,23 @@ def directly(session, sql):
     return [[cell(row, column) for column in range(result.nfields)] for row in range(result.ntuples)]
 
 
+def really_repeats(session, sql, name):
+    """Whether some SELECT, as sqlglot reads it, has a row of that table twice in one group."""
+    tree = sqlglot.parse_one(sql, dialect="postgres")
+    for table in (each for each in tree.find_all(exp.Table) if each.name.lower() == name):
+        probe = table.parent_select.copy()
+        for clause in ("order", "limit", "having", "distinct"):
+            probe.set(clause, None)
+        address = f"{table.alias_or_name}.ctid"
+        probe = probe.select(f"count({address}) > count(DISTINCT {address})", dialect="postgres")
+        probe.set("with_", tree.args.get("with_"))
+        if any(row[-1] for row in session.rows(probe.sql(dialect="postgres"))):
+            return True
+    return False
+
+
 @pytest.mark.parametrize("name", DATABASES)
-def test_gold_queries_pass_the_guard_and_return_what_psycopg_returns(db, model, data, name):
+def test_gold_queries_return_what_psycopg_returns_unless_they_really_repeat_rows(db, model, data, name):
     db.load(data / f"text2sql/databases/{name}.sql")
     session = db.postgres
     tables = ["consumer_div.*" if name == "ewallet" else "public.*"]
@@ -42,6 +59,11 @@ def test_gold_queries_pass_the_guard_and_return_what_psycopg_returns(db, model, 
             model.will(query(sql), "done")
             with session.connection.transaction():  # Both read the same clock.
                 response = session.run("analyst", each["question"])
+                if "a join repeats rows of" in (error := results(response)[0].get("error", "")):
+                    print("Refused:", each["id"], sql)
+                    assert really_repeats(session, sql, error.split("rows of ")[1].split(",")[0]), sql
+                    model.will(call("sales", sql=sql, allow_repeats=True), "done")
+                    response = session.run("analyst", each["question"])
                 expected = directly(session, sql)
             assert items(response, "tool_result")[0]["status"] == "success", (sql, results(response))
             assert results(response)[0]["result_set"]["data"] == expected, sql

@@ -79,6 +79,11 @@ def cli(*arguments, input=None, env=None):
     )
 
 
+def schema_dump(db):
+    dumped = db.cluster.run("pg_dump", "--schema-only", "--schema=data_agent*", db.url).stdout
+    return [line for line in dumped.splitlines() if not line.startswith(("\\restrict", "\\unrestrict"))]
+
+
 class Session:
     def __init__(self, url):
         self.url = url

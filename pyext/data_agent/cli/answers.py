@@ -6,6 +6,7 @@ from ..problem import Problem
 from ..responses import Json, items, last_query, text
 from ..runtime.errors import AgentError
 from ..runtime.tools import vegalite
+from ..runtime.tools.sql import narration
 from . import charts, terminal
 
 MOST_ROWS = 20
@@ -16,13 +17,15 @@ def show(response: Json) -> None:
     """The answer goes to standard output, and how it was found to standard error."""
     _show_calls(response)
     query = last_query(response)
-    repeats = _show_table(query) if query else set()
+    # `builtin` would say the same rows again.
+    repeated = narration.in_words(query) if query and _show_table(query) else ""
     for chart in items(response, "chart"):
         charts.draw(charts.parse(chart["chart_spec"]))
         terminal.say()
     for item in response["content"]:
         if item["type"] == "text" and not item.get("is_elicitation"):
-            terminal.say("\n".join(line for line in item["text"].split("\n") if line not in repeats))
+            if rest := item["text"].removesuffix(repeated).rstrip():
+                terminal.say(rest)
             sources = (f"{each['doc_title']} ({each['doc_id']})" for each in item.get("annotations", []))
             for source in dict.fromkeys(sources):
                 terminal.say(f"Source: {terminal.one_line(source, 200)}", "dim")
@@ -42,11 +45,11 @@ def _show_calls(response: Json) -> None:
                 terminal.note(f"{result['name']} failed: {terminal.one_line(str(value.get('error', value)), 300)}")
 
 
-def _show_table(query: Json) -> set[str]:
-    """Returns the lines in which `builtin` would say the same rows again."""
+def _show_table(query: Json) -> bool:
+    """Whether it was worth a table."""
     columns, rows = query["result_set"]["resultSetMetaData"]["rowType"], query["result_set"]["data"]
     if len(rows) * len(columns) < 2:  # The answer says as much.
-        return set()
+        return False
     terminal.table(
         [column["name"] for column in columns],
         ([cell and terminal.one_line(cell, CELL_CHARACTERS) for cell in row] for row in rows[:MOST_ROWS]),
@@ -56,8 +59,7 @@ def _show_table(query: Json) -> set[str]:
         total = f"{'at least ' * bool(query.get('truncated'))}{len(rows):,}"
         terminal.say(f"The first {min(len(rows), MOST_ROWS)} of {total} rows. --json has all that came back.", "dim")
     terminal.say()
-    headings = [column["name"] for column in columns]
-    return {", ".join(map("{}: {}".format, headings, row)) for row in rows[:MOST_ROWS]}
+    return True
 
 
 def save_chart(path: Path, question: str, responses: list[Json]) -> None:
@@ -69,7 +71,7 @@ def save_chart(path: Path, question: str, responses: list[Json]) -> None:
         if not query:
             raise Problem(f"{path} was not written: the answer has no table", "Ask for numbers by category or time.")
         try:
-            specs = [vegalite.chart(query)]
+            specs = vegalite.one_for_each_measure(query)
         except AgentError as error:
             raise Problem(f"{path} was not written: {error.message}", "Ask for numbers by category or time.") from None
     charts.save(path, specs, question, text(responses[-1]))

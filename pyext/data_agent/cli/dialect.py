@@ -72,7 +72,42 @@ def _translate(sql: str, dialect: str, columns: dict[str, set[str]]) -> str:
     for rounding in list(tree.find_all(exp.Round)):
         if rounding.args.get("decimals"):  # PostgreSQL rounds only numeric to a number of places.
             rounding.set("this", exp.cast(rounding.this, "decimal"))
+    if dialect.lower() == "snowflake":
+        for node in reversed(list(tree.dfs())):  # From the leaves up, since a replacement copies what is below it.
+            if (meant := _as_snowflake_means(node)) is not None:
+                tree = meant if node is tree else tree
+                node.replace(meant)
     return tree.sql(dialect="postgres", unsupported_level=ErrorLevel.RAISE, comments=False)
+
+
+def _as_snowflake_means(node: exp.Expr) -> exp.Expr | None:
+    """For what sqlglot leaves as it is, although PostgreSQL would give another result."""
+
+    def written(template: str, **parts: exp.Expr) -> exp.Expr:
+        return exp.replace_placeholders(sqlglot.parse_one(template), **parts)
+
+    if isinstance(node, exp.RegexpLike) and node.args.get("full_match"):
+        whole = node.copy()
+        whole.set("expression", written("('^(?:' || :pattern || ')$')", pattern=exp.paren(node.expression)))
+        whole.set("full_match", None)
+        return whole
+    if isinstance(node, exp.Greatest | exp.Least) and not node.args.get("ignore_nulls"):
+        nulls = (exp.paren(each).is_(exp.null()) for each in (node.this, *node.expressions))
+        return exp.case().when(exp.or_(*nulls), exp.null()).else_(node.copy())
+    if isinstance(node, exp.Like | exp.ILike) and not isinstance(node.parent, exp.Escape):
+        pattern = node.expression  # There a backslash is no escape, unless the query says so.
+        may_escape = "\\" in pattern.name if pattern.is_string else not isinstance(pattern, exp.Any | exp.All)
+        return exp.Escape(this=node.copy(), expression=exp.Literal.string("")) if may_escape else None
+    if isinstance(node, exp.Substring | exp.SplitPart):
+        key = "start" if isinstance(node, exp.Substring) else "part_index"
+        place = node.args.get(key)
+        if place is not None and not (isinstance(place, exp.Literal) and place.name != "0"):
+            from_end = "LENGTH(:text) + :place + 1" if key == "start" else ":place"
+            counted = f"CASE WHEN :place = 0 THEN 1 WHEN :place < 0 THEN {from_end} ELSE :place END"
+            node.set(key, written(counted, place=exp.paren(place), text=node.this))
+    if isinstance(node, exp.Extract) and node.name.lower() == "second":
+        return exp.Floor(this=node.copy())
+    return None
 
 
 def _expand_aliases(select: exp.Select, columns: dict[str, set[str]]) -> None:

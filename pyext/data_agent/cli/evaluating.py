@@ -140,6 +140,12 @@ def _print(marks: list[Mark], summary: dict[str, Any]) -> None:
             for label, text in (("sql", mark.sql), ("answer", not mark.sql and mark.answer), ("run", mark.run_id)):
                 if text:
                     terminal.say(f"  {label}: {terminal.one_line(text, 500)}", "dim")
+            for label, shown in (("expected", mark.expected_rows), ("actual", mark.actual_rows)):
+                if shown is not None:
+                    terminal.say(f"  {label}:" if shown else f"  {label}: no rows")
+                for row in shown or ():
+                    cells = ("NULL" if cell is None else terminal.one_line(cell, 40) for cell in row[:12])
+                    terminal.say(f"    {' | '.join(cells)}")
     terminal.say()
     if len(summary["categories"]) > 1:
         scores = ([name, _in_words(score)] for name, score in summary["categories"].items())

@@ -3,6 +3,7 @@
 import io
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,14 @@ _COMMANDS = {
 }
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"data-agent {version('pg-data-agent')}")
+        raise typer.Exit
+
+
 def _app(chosen: str | None) -> typer.Typer:
     app = typer.Typer(
         help="AI data agents that run inside PostgreSQL.",
@@ -32,6 +41,13 @@ def _app(chosen: str | None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+    @app.callback()
+    def options(
+        version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    ) -> None:
+        pass
+
     for name, (path, summary) in _COMMANDS.items():
         command = pkgutil.resolve_name(f"{__package__}.{path}") if name == chosen else lambda: None
         if isinstance(command, typer.Typer):

@@ -16,9 +16,10 @@ from . import comparison
 from .comparison import Cell, Expected
 from .questions import Question
 
-_BOOLEAN = 16
-_TYPES = {**dict.fromkeys((20, 21, 23, 1700), "fixed"), **dict.fromkeys((700, 701), "real")}
+_BOOLEAN, _MONEY = 16, 790
+_TYPES = {**dict.fromkeys((20, 21, 23, 1700, _MONEY), "fixed"), **dict.fromkeys((700, 701), "real")}
 _CUTS_ROWS = re.compile(r"\b(limit|fetch)\b", re.IGNORECASE)
+_AMOUNTS = "SELECT amount, amount::money::numeric::text FROM unnest(%s::text[]) AS amount"
 # Values must print as a SQL tool prints them.
 _SETTINGS = """
 SET LOCAL transaction_read_only = on; SET LOCAL IntervalStyle = postgres;
@@ -48,11 +49,20 @@ class Gold:
         if result.ntuples > RESULT_ROWS:
             raise Problem(f"it returns more than {RESULT_ROWS:,} rows, which no SQL tool can")
         places = range(result.nfields)
+        amounts = {
+            data.decode()
+            for place in places
+            for row in (range(result.ntuples) if result.ftype(place) == _MONEY else ())
+            if (data := result.get_value(row, place))
+        }
+        as_numbers = dict(self._connection.execute(_AMOUNTS, [list(amounts)])) if amounts else {}
 
         def cell(row: int, place: int) -> Cell:
             data = result.get_value(row, place)
             if data is not None and result.ftype(place) == _BOOLEAN:
                 return "true" if data == b"t" else "false"
+            if data is not None and result.ftype(place) == _MONEY:
+                return str(as_numbers[data.decode()])
             return None if data is None else data.decode()
 
         return (

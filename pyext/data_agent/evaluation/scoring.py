@@ -21,6 +21,7 @@ from .gold import Gold
 from .questions import Question
 
 MOST_MISTAKES = 20
+SHOWN_ROWS = 5
 NO_QUERY = "no query succeeded"
 _USAGE = """
 SELECT model_calls, tool_calls, input_tokens, output_tokens, cost
@@ -47,6 +48,9 @@ class Mark:
     output_tokens: int = 0
     cost: Decimal | None = None
     seconds: float = 0
+    # The first rows of each, when they differ.
+    expected_rows: list[list[comparison.Cell]] | None = None
+    actual_rows: list[list[comparison.Cell]] | None = None
 
 
 def check(connection: Connection, agent: str, questions: list[Question], gold_seconds: float) -> None:
@@ -138,3 +142,9 @@ def _judge(mark: Mark, response: Json, expected: list[comparison.Expected]) -> N
 def compare(mark: Mark, expected: list[comparison.Expected], given: list[comparison.Column]) -> None:
     differences = [comparison.difference(each, given) for each in expected]
     mark.outcome, mark.reason = ("wrong", differences[0]) if all(differences) else ("right", None)
+    if mark.outcome == "wrong":
+        mark.expected_rows, mark.actual_rows = _first_rows(expected[0].columns, expected[0].count), _first_rows(given)
+
+
+def _first_rows(columns: list[comparison.Column], count: int = SHOWN_ROWS) -> list[list[comparison.Cell]]:
+    return [list(row) for row in zip(*(column.cells[: min(count, SHOWN_ROWS)] for column in columns), strict=True)]

@@ -120,7 +120,7 @@ def _apply_all(connection: Connection, ordered: list[Entry]) -> list[Change]:
         except psycopg.Error as error:
             if not error.diag.message_hint:  # Not about this entry: our own errors all have a remedy.
                 raise
-            mistakes.append(f"{entry.source}: {entry}: {error.diag.message_primary}")
+            mistakes.append(f"{entry.source}: {entry}: {entry.with_lines(error.diag.message_primary or '')}")
             failed_kind, hint = entry.kind, hint or error.diag.message_hint
     if mistakes:
         raise Problem("\n".join(mistakes), f"{hint} Nothing was changed.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..problem import Problem
+from ..runtime.definitions import lines
 from ..runtime.errors import choose_from
 from . import text
 
@@ -26,6 +27,20 @@ class Entry:
     grants: list[str] | None = None
     enabled: bool | None = None
     source: str = ""
+    # Where it stands in its file, and the key there that holds the spec.
+    place: tuple[str, int, str] | None = None
+
+    def with_lines(self, message: str) -> str:
+        """The server's message about its spec, with the line of each mistake."""
+        if not self.place:
+            return message
+        content, number, key = self.place
+        nodes = [
+            each
+            for node in lines.documents(content)
+            for each in (node.value if isinstance(node.value, list) and node.tag.endswith("seq") else [node])
+        ]
+        return lines.numbered(message, nodes[number], key) if number < len(nodes) else message
 
     def __str__(self) -> str:
         return f"{self.kind.replace('_', ' ')} {self.name}"
@@ -66,14 +81,18 @@ def within(folder: Path) -> list[Path]:
 
 def _of_file(path: Path) -> Iterator[Entry]:
     label = text.label(path)
-    listed = text.listed(text.read(path), label)
+    content = text.read(path)
+    listed = text.listed(content, label)
     if not listed:
         raise Problem(f"{label} holds no definition", _SHAPE)
     for number, document in enumerate(listed, 1):
         source = f"{label}, definition {number}" if len(listed) > 1 else label
         if not isinstance(document, dict):
             raise Problem(f"{source} is not a mapping of keys to values", _SHAPE)
-        yield _wrapped(document, source) if document.keys() & {"kind", "spec"} else _bare(document, source)
+        is_wrapped = document.keys() & {"kind", "spec"}
+        entry = _wrapped(document, source) if is_wrapped else _bare(document, source)
+        entry.place = content, number - 1, "spec" if is_wrapped else ""
+        yield entry
 
 
 def _bare(spec: dict[str, Any], source: str) -> Entry:

@@ -1,5 +1,6 @@
 """Checks an installation, and says how to mend what fails."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -44,6 +45,7 @@ def _call(connection: Connection, entry: str, *arguments: str) -> list[str]:
 
 
 def _server(connection: Connection) -> str:
+    server.require_tested(connection)
     server.check(connection)
     return f"PostgreSQL {value(connection, 'SHOW server_version')}, with plpython3u"
 
@@ -89,6 +91,12 @@ def _leftovers(connection: Connection) -> Finding:
     return Finding("leftovers", True, "no database needs some folders or roles", "\n".join([remedy, *commands]))
 
 
+def _definitions(connection: Connection) -> Iterator[Finding]:
+    checked = [json.loads(each) for each in _call(connection, "check_definitions")]
+    broken = [Finding(each["name"], False, each["message"], each["hint"]) for each in checked if each["message"]]
+    yield from broken or [Finding("definitions", True, f"all {len(checked)} fit today's schema")]
+
+
 def _model(connection: Connection, name: str, send: bool) -> str:
     return _call(connection, "probe_model", f'"{name}"', str(send).lower())[0]
 
@@ -106,6 +114,7 @@ def examine(connection: Connection, call_models: bool) -> Iterator[Finding]:
     yield _attempt("connections", partial(_headroom, connection))
     yield _attempt("journal", partial(_journal, connection))
     yield _attempt("keys", partial(_keys, connection))
+    yield from _definitions(connection)
     if value(connection, "SHOW is_superuser") == "on":
         yield _leftovers(connection)
     listed = (

@@ -36,6 +36,7 @@ def install(
     primary: str | None = None,
 ) -> None:
     with connect(dsn) as connection:
+        server.require_tested(connection)
         server.prepare(connection)
         connection.execute("SELECT pg_advisory_lock(%s)", [_INSTALL_LOCK])
         schema.pending_migrations(connection)
@@ -69,13 +70,13 @@ def _install_on_primary(connection: Connection, report: Report, wheels: Path | N
     report("Setting up the roles")
     schema.create_roles(connection)
     # The journal sees only what is committed, so its role comes first, in a transaction of its own.
-    login = _journal(connection, "create_login")
-    _journal(connection, "prove_login", login)
+    journal = _journal(connection, "create_login")
+    _journal(connection, "prove_login", None)
     report("Updating the schema")
 
     def update() -> None:
         schema.apply(connection)
-        leftovers.claim(connection, login["role"])
+        leftovers.claim(connection, journal)
         if search_path:
             _append_search_path(connection)
 
@@ -86,14 +87,13 @@ def _install_on_standby(connection: Connection, report: Report, wheels: Path | N
     if not schema.is_current(connection):
         raise Problem("this is a standby, and its primary lacks this release", "Install on the primary first.")
     _stage_files(connection, report, wheels)
-    login = _journal(connection, "stored_login")
+    login = None
     if primary:
         with connect(primary) as upstream:
             server.prepare(upstream)
             address = psycopg.conninfo.make_conninfo(host=upstream.info.host, port=upstream.info.port)
-            login = _journal(upstream, "create_login") | {"primary": address}
-    if not login:
-        raise Problem("this standby does not have the journal's password", "Pass --primary DSN, to copy it from there.")
+            _journal(upstream, "create_login")
+            login = _journal(upstream, "stored_login") | {"primary": address}
     _journal(connection, "prove_login", login)
 
 

@@ -9,6 +9,7 @@ _ROLES = "SELECT rolname FROM pg_roles WHERE starts_with(rolname, 'data_agent_')
 
 
 def plan(connection: Connection) -> dict[str, list[str]]:
+    server.require_tested(connection)
     server.prepare(connection)
     return server.change(connection, lambda: _rehearse(connection), rehearse=True)
 

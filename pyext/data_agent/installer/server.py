@@ -14,6 +14,7 @@ from ..database import Connection, value
 from ..problem import Problem
 
 OLDEST_POSTGRES = 15
+NEWEST_POSTGRES = 18
 OLDEST_PYTHON = (3, 11)
 LOCK_ATTEMPTS = 10
 Result = TypeVar("Result")
@@ -36,7 +37,8 @@ _SETTINGS = """
 SET search_path = pg_catalog, pg_temp; SET log_statement = none; SET log_min_duration_statement = -1;
 SET log_parameter_max_length = 0; SET log_parameter_max_length_on_error = 0; SET statement_timeout = 0;
 SET client_min_messages = warning; SET password_encryption = 'scram-sha-256'; SET standard_conforming_strings = on;
-SET default_transaction_isolation = 'read committed'; SET pg_stat_statements.track_utility = off
+SET default_transaction_isolation = 'read committed'; SET pg_stat_statements.track_utility = off;
+SET pgaudit.log_parameter = off
 """
 
 
@@ -95,6 +97,13 @@ def call(connection: Connection, function: str, *arguments: object) -> Any:
         if "cause" in reply:
             raise Problem(reply["cause"], reply["remedy"] or "Correct that on the server, and run this again.")
     return reply["result"]
+
+
+def require_tested(connection: Connection) -> None:
+    """The runtime relies on constants from the server's C headers, which a later version may change."""
+    if (major := connection.info.server_version // 10000) > NEWEST_POSTGRES:
+        remedy = f"Upgrade pg-data-agent. This release runs on PostgreSQL {OLDEST_POSTGRES} to {NEWEST_POSTGRES}."
+        raise Problem(f"this server is PostgreSQL {major}, which this release was not tested on", remedy)
 
 
 def python_of(connection: Connection) -> dict[str, Any]:

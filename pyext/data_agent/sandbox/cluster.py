@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from ..installer.server import NEWEST_POSTGRES
 from ..problem import Problem
 from . import programs
 from .account import as_server_account, home, make_private_folder
@@ -89,4 +90,4 @@ class Cluster:
 
 def sandbox_cluster() -> Cluster:
     # Not plain "sandbox", which could be a folder of the user's own that `down --delete` would remove.
-    return Cluster(programs.folder(), home() / f"sandbox-pg{programs.NEWEST_POSTGRES}")
+    return Cluster(programs.folder(), home() / f"sandbox-pg{NEWEST_POSTGRES}")

@@ -6,10 +6,9 @@ import os
 import subprocess
 from pathlib import Path
 
+from ..installer.server import NEWEST_POSTGRES
 from ..problem import Problem
 from .account import home
-
-NEWEST_POSTGRES = 18
 
 
 def folder() -> Path:

@@ -50,13 +50,13 @@ def fill_column(
     max_cost: str | None,
     where: str | None,
 ) -> list[str | None]:
-    caller.commit()  # Fails now, and not after the first answers, where it is not allowed.
     if max_cost and not (Decimal(max_cost).is_finite() and Decimal(max_cost) >= 0):
         raise AgentError(Code.INVALID, "max_cost must be a number of 0 or more", "Leave it NULL for no cap.")
-    cast = Cast(caller, blueprint.load(caller, "agent", name))
-    target = Target(caller, table, column, input_sql, where)
-    filling = Filling(cast, target, Decimal(max_cost) if max_cost else None, int(batch_size))
-    filling.fill(int(concurrency))
+    with caller.committing():
+        cast = Cast(caller, blueprint.load(caller, "agent", name))
+        target = Target(caller, table, column, input_sql, where)
+        filling = Filling(cast, target, Decimal(max_cost) if max_cost else None, int(batch_size))
+        filling.fill(int(concurrency))
     if filling.reached_cap:
         spi.notice("stopped at max_cost; call it again to fill the rest")
     if filling.failed:

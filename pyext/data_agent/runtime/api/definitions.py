@@ -20,6 +20,14 @@ def _owned(caller: Caller, kind: str, name: str) -> Definition:
     return definition
 
 
+def _managed(caller: Caller, kind: str, name: str, by_any_admin: bool = False) -> Definition:
+    """One that the caller owns, or for an administrator one whose owner was dropped."""
+    found = store.find_for_admin(caller, creation.known_kind(kind), name)
+    if found and caller.is_admin and (by_any_admin or store.is_orphan(found)):
+        return found
+    return _owned(caller, kind, name)
+
+
 @entry("kind", "name", "spec")
 def create(caller: Caller, kind: str, name: str, spec: str, replace: str | None) -> None:
     creation.create(caller, creation.known_kind(kind), name, spec, replace == "true")
@@ -28,9 +36,9 @@ def create(caller: Caller, kind: str, name: str, spec: str, replace: str | None)
 @entry("kind", "name")
 @privileged
 def drop(caller: Caller, kind: str, name: str, if_exists: str | None) -> None:
-    if if_exists == "true" and not store.find(caller, kind, name):
+    if if_exists == "true" and not store.find_for_admin(caller, kind, name):
         return
-    definition = _owned(caller, kind, name)
+    definition = _managed(caller, kind, name)
     creation.refuse_builtin(definition)
     if definition.kind != kind:
         raise AgentError(Code.INVALID, f"{definition} is of another kind", f"Use drop_{definition.kind}.")
@@ -72,10 +80,26 @@ def revoke_usage(caller: Caller, kind: str, name: str, role: str) -> None:
 @entry("kind", "name", "enabled")
 @privileged
 def set_enabled(caller: Caller, kind: str, name: str, enabled: str) -> None:
-    definition = _owned(caller, kind, name)
+    definition = _managed(caller, kind, name, by_any_admin=True)
     sql = "UPDATE data_agent_internal.definitions SET enabled = $2::boolean WHERE id = $1::uuid"
     spi.query(sql, definition.id, enabled)
     store.record(caller, "enable" if enabled == "true" else "disable", definition.kind, definition.full_name)
+
+
+@entry("kind", "name", "role")
+@privileged
+def set_owner(caller: Caller, kind: str, name: str, role: str) -> None:
+    definition = _managed(caller, kind, name)
+    if definition.kind == "model":
+        raise AgentError(Code.INVALID, "a model belongs to the administrators", "Use grant_usage to share it.")
+    owner = store.find_role(role)
+    # As with ALTER ... OWNER TO. An agent is lent the parts that its owner owns, so a gift could borrow another's.
+    is_member = spi.value("SELECT pg_has_role($1::oid, $2::oid, 'MEMBER')", caller.role, owner)
+    if not is_member and not store.is_orphan(definition):
+        hint = "Choose a role that you are a member of."
+        raise AgentError(Code.FORBIDDEN, f'must be a member of role "{role}"', hint)
+    spi.query("UPDATE data_agent_internal.definitions SET owner = $2::oid WHERE id = $1::uuid", definition.id, owner)
+    store.record(caller, "set owner", definition.kind, definition.full_name, role)
 
 
 @entry("kind", "name")

@@ -5,6 +5,7 @@ import time
 
 from msgspec import structs
 
+from .. import jsontext
 from ..backend import loop, secrets
 from ..backend.caller import Caller
 from ..backend.gateway import privileged
@@ -12,6 +13,7 @@ from ..definitions import store
 from ..definitions.model import Model
 from ..definitions.store import Definition
 from ..entry import entry
+from ..errors import AgentError
 from ..journal import connection
 from ..journal.connection import Session
 from ..models import checkup, keys
@@ -61,6 +63,23 @@ def probe_model(caller: Caller, name: str, send: str) -> str:
         loop.run(client.endpoint.post("/embeddings", {"model": model.model, "input": ["test"]}, attempts))
         return f"answers ({key})"
     return f"answers ({key}); {loop.run(checkup.examine(client, attempts))}"
+
+
+@entry()
+def check_definitions(caller: Caller) -> list[str]:
+    """For each enabled definition, its name and what is amiss with it, as JSON."""
+    from ..definitions import checkup as definitions
+
+    caller.require_admin("test the installation")
+    findings = []
+    for definition in privileged(store.all_enabled)():
+        finding = {"name": str(definition), "message": "", "hint": ""}
+        try:
+            definitions.check(caller, definition)
+        except AgentError as error:
+            finding |= {"message": error.message.removeprefix(f"{definition} "), "hint": error.hint}
+        findings.append(jsontext.dumps(finding))
+    return findings
 
 
 @entry()

@@ -15,6 +15,10 @@ SELECT array_agg(DISTINCT role::oid::text) FROM data_agent_internal.known_roles
 WHERE role = to_regrole(quote_ident($1))
    OR (to_regrole(quote_ident($1)) IS NULL AND data_agent_internal.role_name(role) = $1)
 """
+_DROPPED = """
+SELECT array_agg(DISTINCT role::oid::text) FROM data_agent_internal.known_roles
+WHERE NOT EXISTS (SELECT FROM pg_roles WHERE oid = role) AND data_agent_internal.role_name(role) = $1
+"""
 _PURGE_BATCH = """
 SELECT purged, to_json(reached) #>> '{}' AS reached
 FROM data_agent_internal.purge_batch($1::timestamptz, $2::timestamptz, greatest($3::integer, 1))
@@ -29,14 +33,29 @@ def purge(caller: Caller, older_than: str, batch_size: str) -> str:
     if spi.value("SELECT $1::interval < '0'", older_than):
         raise AgentError(Code.INVALID, "older_than is negative", "Pass an age, such as interval '90 days'.")
     cutoff = spi.value("SELECT to_json(now() - $1::interval) #>> '{}'", older_than)
-    privileged(store.record)(caller, "purge", "history", f"older than {older_than}")
-    caller.commit()
     total, after = 0, "-infinity"
-    while after:
-        purged, after = privileged(spi.query)(_PURGE_BATCH, cutoff, after, batch_size)[0].values()
-        total += purged
+    with caller.committing():
+        privileged(store.record)(caller, "purge", "history", f"older than {older_than}")
         caller.commit()
+        while after:
+            purged, after = privileged(spi.query)(_PURGE_BATCH, cutoff, after, batch_size)[0].values()
+            total += purged
+            caller.commit()
     return str(total)
+
+
+@entry("dropped_role", "role")
+@privileged
+def reassign_dropped_role(caller: Caller, dropped_name: str, role: str) -> None:
+    caller.require_admin("reassign a dropped role's definitions and history")
+    dropped = spi.value(_DROPPED, dropped_name)
+    if not dropped:
+        message = f'no dropped role "{dropped_name}" has definitions or history here'
+        raise AgentError(Code.NOT_FOUND, message, "Use the name that the dba_ views show. A living role keeps its own.")
+    heir = store.find_role(role)
+    for number in dropped:
+        spi.query("CALL data_agent_internal.renumber_role($1::oid::regrole, $2::oid::regrole, false)", number, heir)
+    store.record(caller, "reassign", "role", dropped_name, role)
 
 
 def _erase(roles: list[str], end_user: str | None, thread_id: str | None) -> str:

@@ -6,15 +6,13 @@ from ..backend.caller import Caller
 from ..backend.gateway import privileged
 from ..definitions import blueprint
 from ..definitions import store as definitions
-from ..definitions.agent import DEFAULT_SECONDS
-from ..engine import request, response, runner
+from ..engine import direct, request, response, runner
 from ..engine.cast import Cast
 from ..engine.request import Params, Request
 from ..entry import as_agent_error, entry
 from ..errors import AgentError, Code
 from ..journal import connection, store
 from ..jsontext import Json
-from ..tools.base import Invocation
 
 
 def _respond(caller: Caller, kind: str, name: str, asked: Request) -> Json:
@@ -70,9 +68,9 @@ def cancel_run(caller: Caller, run_id: str) -> None:
 
 @entry("agent_name", "tool_name", "input")
 def run_tool(caller: Caller, name: str, tool_name: str, input_text: str) -> str:
-    tool = Cast(caller, blueprint.load(caller, "agent", name)).tool(tool_name, "tool_name")
+    cast = Cast(caller, blueprint.load(caller, "agent", name))
+    tool = cast.tool(tool_name, "tool_name")
     arguments = jsontext.parse(input_text, "input")
     if not isinstance(arguments, dict):
         raise AgentError(Code.INVALID, "input must be a JSON object", 'Pass the arguments as {"name": value}.')
-    tool.check_arguments(arguments)
-    return jsontext.dumps(loop.run(tool.call(arguments, Invocation(DEFAULT_SECONDS))))
+    return jsontext.dumps(loop.run(direct.call(cast, tool, arguments)))

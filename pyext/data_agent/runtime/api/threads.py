@@ -2,10 +2,10 @@
 
 from .. import jsontext
 from ..backend.caller import Caller
-from ..engine import response
+from ..engine import response, transcript
 from ..entry import entry
 from ..errors import AgentError, Code
-from ..journal import connection, store, writer
+from ..journal import connection, receipts, store, writer
 from ..journal.connection import Session
 from ..journal.rows import State, ThreadRow, new_message_id
 from ..journal.store import StoredTurn
@@ -41,7 +41,8 @@ def messages(caller: Caller, thread_id: str, page_size: str, last_id: str | None
 async def _page(session: Session, caller: Caller, thread_id: int, size: int, last_id: int | None) -> Json:
     head = await store.find_turn(session, caller, thread_id, 0)
     turns = await store.turns_before(session, thread_id, last_id, size // 2 + 2)
-    listed = [message for turn in turns for message in _both_messages(turn)]
+    undone = await receipts.undone(session, [step for turn in turns for step in turn.steps])
+    listed = [message for turn in turns for message in _both_messages(turn, undone)]
     ids = [message["message_id"] for message in listed]
     if last_id and last_id not in ids:
         raise AgentError(Code.INVALID, f"message {last_id} is not in this thread", "Pass the last id of a page.")
@@ -54,19 +55,23 @@ async def _page(session: Session, caller: Caller, thread_id: int, size: int, las
     return {"metadata": metadata, "messages": listed[start : start + size]}
 
 
-def _both_messages(turn: StoredTurn) -> list[Json]:
+def _both_messages(turn: StoredTurn, undone: set[tuple[str, int]]) -> list[Json]:
     is_last = turn.turn == turn.run_turn
     status = {State.SUCCEEDED: "completed", State.RESUMING: "running"}.get(turn.state, turn.state.lower())
     said = next(step for step in turn.steps if step.kind in ("user", "answer"))
     both = {"run_id": turn.run_id, "created_on": turn.created}
+    status = status if is_last else "waiting_for_human"
+    lost = [step for step in turn.steps if step.end_turn == turn.turn and (step.run_id, step.position) in undone]
+    warnings = [{"message": f"{step.name}: {transcript.UNDONE}"} for step in lost]
     return [
         {
             "message_id": turn.assistant_message_id,
             "parent_id": turn.user_message_id,
             "role": "assistant",
-            "content": response.content(turn.steps, turn.turn, is_last and turn.state == State.SUCCEEDED),
-            "status": status if is_last else "waiting_for_human",
+            "content": response.content(turn.steps, turn.turn, is_last and turn.state == State.SUCCEEDED, undone),
+            "status": "rolled_back" if lost and status == "completed" else status,
         }
+        | ({"warnings": warnings} if lost else {})
         | both,
         {
             "message_id": turn.user_message_id,

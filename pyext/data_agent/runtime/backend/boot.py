@@ -21,6 +21,8 @@ def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
     libraries = _folder(wheels)
     if not libraries.is_dir():
         raise FileNotFoundError(f"{libraries} is missing")
+    if "pglast.parser" in sys.modules and "data_agent.wheels" not in shared:
+        raise RuntimeError("another function has imported pglast, in a way that makes its parser crash the server")
     if shared.setdefault("data_agent.wheels", wheels) != wheels:
         raise ImportError("this connection holds the libraries of an earlier installation")
     if previous := shared.pop("data_agent.folder", None):

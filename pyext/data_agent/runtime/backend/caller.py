@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from .. import names
-from ..errors import AgentError, Code
+from ..errors import AgentError, Code, Interrupted
 from . import server, spi
 
 _IDENTIFY = """
@@ -25,6 +25,16 @@ SELECT set_config('standard_conforming_strings', 'on', true),
        set_config('search_path', $1, true)
 """
 _SET_PATH = "SELECT pg_catalog.set_config('search_path', $1, true)"
+_AFTER_COMMIT = """
+SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),
+       pg_catalog.set_config('quote_all_identifiers', 'off', true), pg_catalog.set_config('array_nulls', 'on', true),
+       pg_catalog.set_config('standard_conforming_strings', 'on', true)
+"""
+_SWAP_ISOLATION = """
+SELECT current_setting('default_transaction_isolation') AS before,
+       set_config('default_transaction_isolation', $1, false)
+"""
+_READ_COMMITTED = "read committed"
 # Below 1, a float loses digits when it is printed.
 _SWAP_PATH_AND_DIGITS = """
 SELECT pg_catalog.current_setting('extra_float_digits') AS digits,
@@ -70,6 +80,30 @@ class Caller(Struct):
                 yield
             spi.query(_SWAP_PATH_AND_DIGITS, "pg_catalog, pg_temp", digits)
 
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        """For a procedure, whose transactions must each see what others have committed, whatever the session's default.
+
+        Only the default can choose the level of a transaction that PL/Python starts, so that is changed and put back.
+        """
+        self.commit()  # Fails now, before any work is done, where a commit is not allowed.
+        callers = spi.value(_SWAP_ISOLATION, _READ_COMMITTED)
+        try:
+            if callers != _READ_COMMITTED:
+                self.commit()
+            yield
+        finally:
+            cancel = None
+            while callers != _READ_COMMITTED:
+                try:
+                    spi.query(_SWAP_ISOLATION, callers)
+                    self.commit()
+                    break
+                except Interrupted as error:  # The session must not be left with a weaker default.
+                    cancel = error
+            if cancel:
+                raise cancel
+
     def commit(self) -> None:
         """For a procedure. The next transaction must be the same caller's, though SET LOCAL has ended."""
         spi.query(_SET_PATH, self.search_path)  # For deferred triggers.
@@ -80,7 +114,7 @@ class Caller(Struct):
                 error.message, error.hint = "this procedure commits as it goes", "CALL it outside a transaction block."
             raise
         finally:
-            spi.query(_SET_PATH, "pg_catalog, pg_temp")
+            spi.query(_AFTER_COMMIT)
         now = identify(self.schemas)
         if (now.role, now.end_user) != (self.role, self.end_user):
             raise AgentError(Code.FORBIDDEN, "a commit changed the role or end user", "Use SET, not SET LOCAL.")

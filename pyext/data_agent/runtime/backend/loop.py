@@ -1,7 +1,10 @@
 """One event loop for the backend, driven so that a cancel is noticed and no task outlives its call."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine
+from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from ..errors import Interrupted
@@ -21,6 +24,7 @@ on_tick: list[Callable[[], None]] = []
 on_finish: list[Callable[[], None]] = [server.trim_once]
 
 _workers: set[asyncio.Task[Any]] = set()
+_errands: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
 
 
 def run_all(coroutines: list[Coroutine[Any, Any, Result]]) -> list[Result]:
@@ -32,12 +36,16 @@ def run_all(coroutines: list[Coroutine[Any, Any, Result]]) -> list[Result]:
     for task in tasks:
         task.add_done_callback(_finished)
     try:
+        next_tick = event_loop.time() + TICK_SECONDS
         while _workers and not stop_reason:
-            _run_for(TICK_SECONDS)
-            if _workers and not stop_reason:
+            _run_for(next_tick - event_loop.time())
+            while _errands and not stop_reason:
+                _do_errand(*_errands.popleft())
+            if _workers and not stop_reason and event_loop.time() >= next_tick - 0.001:
                 spi.tick()
                 for callback in on_tick:
                     callback()
+                next_tick = event_loop.time() + TICK_SECONDS
     except (Exception, Interrupted) as error:
         stop_reason = error
     finally:
@@ -49,6 +57,23 @@ def run_all(coroutines: list[Coroutine[Any, Any, Result]]) -> list[Result]:
 
 def run(coroutine: Coroutine[Any, Any, Result]) -> Result:
     return run_all([coroutine])[0]
+
+
+async def while_stopped(function: Callable[[], Result]) -> Result:
+    """Calls it between two turns of the loop. A user's PL/Python may start a loop, and Python runs one at a time."""
+    done: asyncio.Future[Result] = event_loop.create_future()
+    _errands.append((partial(copy_context().run, function), done))
+    event_loop.stop()
+    return await done
+
+
+def _do_errand(function: Callable[[], Any], done: asyncio.Future[Any]) -> None:
+    """A cancel passes through, and stops every run."""
+    try:
+        if not done.cancelled():
+            done.set_result(function())
+    except Exception as error:
+        done.set_exception(error)
 
 
 def interrupt(reason: Interrupted) -> None:
@@ -88,3 +113,4 @@ def _wind_up() -> None:
             task.cancel()
         _run_for(0)
     _workers.clear()
+    _errands.clear()

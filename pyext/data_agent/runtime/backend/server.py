@@ -8,6 +8,7 @@ _server = ctypes.PyDLL(None)
 _server.GetConfigOption.restype = ctypes.c_char_p
 _server.get_timeout_indicator.restype = ctypes.c_bool
 _server.get_timeout_active.restype = ctypes.c_bool
+_server.gettext.restype = ctypes.c_char_p
 _read_only = ctypes.c_bool.in_dll(_server, "XactReadOnly")
 _invalidations = ctypes.c_uint64.in_dll(_server, "SharedInvalidMessageCounter")
 
@@ -46,6 +47,11 @@ def rewound(subtransaction: Any) -> Any:
     return subtransaction
 
 
+def translated(message: str) -> str:
+    """As the server words one of its own messages, under lc_messages."""
+    return bytes(_server.gettext(message.encode())).decode(errors="replace")
+
+
 class Timer:
     """Cancels the running statement after a delay, which SET LOCAL statement_timeout cannot do within a statement."""
 
@@ -60,4 +66,8 @@ class Timer:
         """Whether it fired while the caller's own statement_timeout did not."""
         _server.disable_timeout(self._id, True)
         fired = _server.get_timeout_indicator(self._id, True)
-        return bool(fired and self._callers_was_active <= _server.get_timeout_active(_STATEMENT_TIMEOUT))
+        return bool(fired) and not self.has_callers_fired
+
+    @property
+    def has_callers_fired(self) -> bool:
+        return bool(self._callers_was_active and not _server.get_timeout_active(_STATEMENT_TIMEOUT))

@@ -15,6 +15,7 @@ from . import server
 Row = dict[str, Any]
 TIMED_OUT = "57014"
 SLOW_SECONDS = 0.005
+_CANCELLED = "canceling statement due to user request"
 
 # Called with how long a timed statement held the thread.
 after_slow_statement: list[Callable[[float], None]] = []
@@ -103,9 +104,13 @@ def time_limit(seconds: float) -> Iterator[None]:
     timer, began = server.Timer(seconds), time.monotonic()
     try:
         yield
-    except Interrupted:
+    except Interrupted as cancel:
         if not timer.stop():
-            raise
+            # Any code can raise this SQLSTATE, as a foreign server does at its own timeout. A cancel has fixed words.
+            is_cancel = any(words in cancel.error.message for words in (_CANCELLED, server.translated(_CANCELLED)))
+            if is_cancel or timer.has_callers_fired:
+                raise
+            raise AgentError(TIMED_OUT, cancel.error.message) from None
         message = f"the statement was stopped after its time limit of {seconds:.3g} s"
         raise AgentError(TIMED_OUT, message, "Ask for less: add a filter, a LIMIT or an aggregate.") from None
     finally:

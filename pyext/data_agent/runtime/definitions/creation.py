@@ -10,7 +10,7 @@ from ..backend.caller import Caller
 from ..backend.gateway import privileged
 from ..errors import AgentError, Code, choose_from
 from ..jsontext import Json
-from . import documents, store
+from . import documents, lines, store
 from .draft import Draft
 from .store import Definition
 
@@ -41,8 +41,13 @@ def create(caller: Caller, kind: str, name_text: str, spec_text: str, replace: b
     schema, name = _place(caller, kind, name_text)
     document = _read(spec_text, kind)
     draft = Draft(caller, kind, schema, name, _replaceable(caller, kind, schema, name, replace))
-    checked = jsontext.dumps(module_of(kind).check(document, draft))
-    draft.problems.raise_any()
+    try:
+        checked = jsontext.dumps(module_of(kind).check(document, draft))
+        draft.problems.raise_any()
+    except AgentError as error:
+        for node in lines.documents(spec_text)[:1]:
+            error.message = lines.numbered(error.message, node)
+        raise
     definition = _save(draft, document, checked)
     for step in draft.afterwards:
         step(definition)

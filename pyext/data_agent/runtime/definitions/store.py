@@ -105,6 +105,26 @@ def require_owner(caller: Caller, definition: Definition) -> None:
         raise AgentError(Code.FORBIDDEN, f"must be owner of {definition}", "Ask its owner, or use another name.")
 
 
+def find_for_admin(caller: Caller, kind: str, text: str) -> Definition | None:
+    """An administrator also finds what is not granted to it."""
+    if (found := find(caller, kind, text)) or not caller.is_admin or kind == "model":
+        return found
+    schema, name = names.parse(text, caller.database)
+    return next(filter(None, (lock(kind, each, name) for each in ([schema] if schema else caller.schemas))), None)
+
+
+def is_orphan(definition: Definition) -> bool:
+    """Whether its owner was dropped. REASSIGN OWNED does not know of our definitions."""
+    return not spi.value("SELECT true FROM pg_roles WHERE oid = $1::oid", definition.owner)
+
+
+def all_enabled() -> list[Definition]:
+    sql = (
+        f"SELECT {COLUMNS} FROM data_agent_internal.definitions AS d WHERE enabled AND kind <> 'model' ORDER BY 2, 3, 4"
+    )
+    return [Definition(**row) for row in spi.query(sql)]
+
+
 def users_of(definition: Definition) -> list[Definition]:
     return [Definition(**row) for row in spi.query(_USERS, definition.id)]
 

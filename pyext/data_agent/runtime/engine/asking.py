@@ -63,7 +63,7 @@ def _exchange(task: "TaskLoop", client: Client, room: int) -> Exchange:
 async def next_reply(task: "TaskLoop", client: Client) -> tuple[Step, Reply]:
     run = task.run
     for limit in run.cast.blueprint.daily_limits:
-        await spending.check(run.session, run.cast.caller, limit)
+        await spending.check(run.session, run.cast.caller, limit, client.model)
     if client.should_ask_server:
         await run.save()  # The server may have to load the model first, and meanwhile the run must show as running.
         async with _waiting(task):

@@ -28,13 +28,13 @@ async def settle(task: "TaskLoop", calls: list[Call], steps: dict[str | None, St
         if step:  # It was on offer when it was called, whatever tool_choice says now.
             await _resume(task, call, task.assignment.tool(call.name), step)
         elif refusal := _refusal(task, call, tool):
-            step = _add_step(task, call, tool, State.RUNNING)
+            step = add_step(task, call, tool, State.RUNNING)
             step.attempts = 0  # It never ran, so it does not satisfy tool_choice.
             _record_error(task, step, refusal)
         elif tool and tool.waits_for:
             _pause(task, calls[place:], tool.waits_for, steps)
         elif tool:
-            await _execute(task, call, tool, _add_step(task, call, tool, State.RUNNING))
+            await _execute(task, call, tool, add_step(task, call, tool, State.RUNNING))
 
 
 def _refusal(task: "TaskLoop", call: Call, tool: Tool | None) -> AgentError | None:
@@ -54,7 +54,7 @@ def _refusal(task: "TaskLoop", call: Call, tool: Tool | None) -> AgentError | No
     return None
 
 
-def _add_step(task: "TaskLoop", call: Call, tool: Tool | None, state: State) -> Step:
+def add_step(task: "TaskLoop", call: Call, tool: Tool | None, state: State) -> Step:
     task.run.row.tool_calls += 1
     return task.run.add_step(
         *("tool", task.row, state),
@@ -77,7 +77,7 @@ def _pause(task: "TaskLoop", remaining: list[Call], waits_for: str, steps: dict[
         if isinstance(tool, Delegate) or (tool and tool.waits_for not in (None, waits_for)):
             break
         if tool and tool.waits_for == waits_for and call.id not in steps and not _refusal(task, call, tool):
-            _add_step(task, call, tool, State.WAITING).waits_for = waits_for
+            add_step(task, call, tool, State.WAITING).waits_for = waits_for
     raise Paused
 
 

@@ -16,6 +16,9 @@ from .fill_target import Row, Target
 from .request import Params, Request
 
 COMMIT_SECONDS = 1.0
+MOST_WRITES = 5
+# A deadlock and a lock timeout. Neither is the answer's fault, and the answer is paid for.
+_CONFLICTS = ("40P01", "55P03")
 _CHANGED = AgentError(Code.WRONG_STATE, "the row was changed, deleted or hidden while its answer was being written")
 
 
@@ -99,12 +102,14 @@ class Filling:
         if len(self._outcomes) >= self._batch_size or time.monotonic() >= self._committed + COMMIT_SECONDS:
             self._commit()
 
-    def _write(self, rows: list[Row]) -> list[AgentError | None]:
+    def _write(self, rows: list[Row], tries: int = MOST_WRITES) -> list[AgentError | None]:
         """Halves the rows until each answer that the column refuses stands alone."""
         try:
             written = self._target.write(rows)
         except AgentError as error:
             half = len(rows) // 2
+            if not half and tries > 1 and error.code in _CONFLICTS:
+                return self._write(rows, tries - 1)
             return self._write(rows[:half]) + self._write(rows[half:]) if half else [error] * len(rows)
         return [None if place in written else _CHANGED for place in range(len(rows))]
 

@@ -1,5 +1,6 @@
 """One turn's steps as Snowflake's response."""
 
+from collections.abc import Collection
 from typing import Any
 
 from .. import jsontext
@@ -13,7 +14,7 @@ def _item(kind: str, **payload: Any) -> Json:
     return {"type": kind, kind: payload}
 
 
-def content(steps: list[Step], turn: int, is_answered: bool) -> list[Json]:
+def content(steps: list[Step], turn: int, is_answered: bool, undone: Collection[tuple[str, int]] = ()) -> list[Json]:
     """Only the answer is `text`. What a model says on the way there is `thinking`."""
     replies = [step for step in steps if step.kind in REPLIES and step.turn == turn and step.state == State.SUCCEEDED]
     items: list[Json] = []
@@ -26,7 +27,7 @@ def content(steps: list[Step], turn: int, is_answered: bool) -> list[Json]:
                 if step.waits_for and step.end_turn != turn:
                     closing.append({"type": "text", "text": _request_to_person(step), "is_elicitation": True})
             if step.end_turn == turn and step.output:
-                result = result_of(step)
+                result = result_of(step, undone)
                 items.append(result_item(result, step.tool_type))
                 # What a person or a client sent back is never drawn.
                 value = result.value if result.ok and not step.waits_for and isinstance(result.value, dict) else {}

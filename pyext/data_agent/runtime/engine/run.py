@@ -10,7 +10,7 @@ from typing import Any
 from .. import jsontext
 from ..backend import loop
 from ..errors import AgentError, Code
-from ..journal import connection, spending, wire, writer
+from ..journal import connection, spending, store, wire, writer
 from ..journal.connection import Session
 from ..journal.rows import Row, RunRow, State, Step, TaskRow, ThreadRow, TurnRow, now
 from ..models.messages import Message, Usage
@@ -118,6 +118,20 @@ class Run:
             thread_id=thread_id, run_id=row.run_id, turn=row.turn, parent_message_id=parent_message_id
         )
         self.changed(self.turn_row)
+
+    async def begin_turn(self, thread_id: int, parent_message_id: int, follows_latest: bool) -> None:
+        """The first write of a run in an existing thread, which that thread may refuse."""
+        turn = TurnRow(thread_id=thread_id, run_id=self.row.run_id, turn=0, parent_message_id=parent_message_id)
+        self.expect_for(min(self.allowance.seconds_left, 60))
+        self.session = await connection.session(self.cast.caller)
+        # Live from now on: if this wait is cancelled the session closes, and a write that did commit reads as lost.
+        self.go_live()
+        try:
+            await store.begin_turn(self.session, self.row, self.steps, turn, follows_latest)
+        except AgentError:
+            self.session.live_runs.discard(self.row.run_id)
+            raise
+        self.turn_row = turn
 
     def start_thread(self) -> None:
         """Makes the run's own conversation a thread, with what a stateless request had sent of it."""

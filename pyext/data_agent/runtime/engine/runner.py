@@ -1,6 +1,7 @@
 """From a request to a response: starts or resumes a run, executes its tasks, and records how it ended."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from .. import entry, jsontext
@@ -57,21 +58,25 @@ async def execute(cast: Cast, request: Request) -> Run:
                 run.cast.check(run.params)
                 if request.params.client_metadata is not None:
                     run.warnings.append("client_metadata was ignored: a resumed run keeps what it started with.")
-                return await _drive(run)
+                return await drive(run)
             if not request.said.is_only_text:
                 raise resuming.not_waiting(head.turn.run_id)
             if head.state in (State.RUNNING, State.RESUMING):
                 message = f"run {head.turn.run_id} is still answering in this thread"
                 raise AgentError(Code.WRONG_STATE, message, "Wait for it to end, or call cancel_run.")
-    return await _drive(await _new_run(session, cast, request, parent))
+    cast.check(request.params)
+    run = await new_run(session, cast, request, parent)
+    if request.thread_id:
+        await run.begin_turn(request.thread_id, parent, follows_latest=request.parent_message_id is None)
+    return await drive(run)
 
 
 async def resume(caller: Caller, run_id: str, said: Said) -> Json:
     session = await connection.session(caller)
-    return response_of(await _drive(await resuming.load(session, caller, run_id, said, None, None)))
+    return response_of(await drive(await resuming.load(session, caller, run_id, said, None, None)))
 
 
-async def _new_run(session: Session, cast: Cast, request: Request, parent: int) -> Run:
+async def new_run(session: Session, cast: Cast, request: Request, parent: int) -> Run:
     caller, root, said, params = cast.caller, cast.blueprint.root, request.said, request.params
     called = {call.id for message in request.earlier if isinstance(message, Reply) for call in message.calls}
     if (
@@ -82,7 +87,6 @@ async def _new_run(session: Session, cast: Cast, request: Request, parent: int) 
     ):
         hint = "Send it with the thread_id and the assistant_message_id of the response that paused, or use resume_run."
         raise AgentError(Code.WRONG_STATE, "no run waits for this decision or tool result", hint)
-    cast.check(params)
     params.conversation_id = str(request.thread_id or new_message_id())
     row = RunRow(
         run_id=new_run_id(),
@@ -102,16 +106,15 @@ async def _new_run(session: Session, cast: Cast, request: Request, parent: int) 
     if parent:
         run.history = await transcript.of_thread(session, parent, cast.largest_window)
     run.add_step("user" if said.text else "answer", **said.as_step())
-    if request.thread_id:
-        run.add_turn(request.thread_id, parent)
-    elif request.create_thread:
+    if request.create_thread and not request.thread_id:
         run.start_thread()
     owners = {part.owner for part in cast.blueprint.parts.values()}
     await store.remember(session, caller, owners, cast.blueprint.digest, cast.blueprint.snapshot)
     return run
 
 
-async def _drive(run: Run) -> Run:
+async def drive(run: Run, work: Callable[[Run], Awaitable[None]] | None = None) -> Run:
+    """Does the run's tasks, or else `work`, and records how that ended."""
     row = run.row
     if row.state == State.WAITING:
         await _claim(run)
@@ -121,7 +124,7 @@ async def _drive(run: Run) -> Run:
         try:
             if row.state == State.WAITING:
                 await resuming.accept(run)
-            await _do_tasks(run)
+            await (work or _do_tasks)(run)
         except Paused:
             blueprint = run.cast.blueprint
             await store.keep_snapshot(run.session, blueprint.digest, blueprint.snapshot)

@@ -42,7 +42,9 @@ class TaskLoop:
         self._prompt_bytes = math.inf
 
     @classmethod
-    def start(cls, run: Run, assignment: Assignment, within: Allowances, instruction: str = "") -> "TaskLoop":
+    def start(
+        cls, run: Run, assignment: Assignment, within: Allowances, instruction: str = "", is_prompted: bool = True
+    ) -> "TaskLoop":
         of_run = run.row
         row = TaskRow(
             run_id=of_run.run_id,
@@ -57,7 +59,7 @@ class TaskLoop:
             conversation_id=f"{of_run.run_id}-task-{len(run.tasks)}",
             input_step=0,
         )
-        if run.cast.is_team:
+        if run.cast.is_team and is_prompted:
             text = prompting.task_input(run, assignment, instruction)
             row.input_step = run.add_step("prompt", row, input=text).position
         else:  # The person's message is the task.
@@ -106,12 +108,15 @@ class TaskLoop:
                 if correction:
                     self._tell(correction)
                 elif not reply.calls:
-                    self.row.result_step = step.position
-                    self.row.end(State.SUCCEEDED)
-                    self.run.changed(self.row)
+                    self.finish(step)
                     return reply.text
         finally:
             self.row.seconds_used = self._allowance.seconds_used
+
+    def finish(self, answer: Step) -> None:
+        self.row.result_step = answer.position
+        self.row.end(State.SUCCEEDED)
+        self.run.changed(self.row)
 
     async def _settle(self) -> None:
         steps = self.steps

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct, structs
 
-from .. import jsontext
+from .. import jsontext, limits
 from ..errors import excerpt
 from ..journal import receipts, store
 from ..journal.connection import Session
@@ -17,8 +17,11 @@ from ..models.messages import Call, Message, Prompt, Reply, Result, text_of
 # For the role's markers, and a call's id.
 TOKENS_PER_MESSAGE = 12
 TURNS_PER_PAGE = 250
+PAGE_BYTES = limits.MB
+# Enough for any result that a chart could be drawn from later.
+KEPT_RESULT_BYTES = 512 * limits.KB
 REPLIES = ("model", "builtin")
-_UNDONE = "This call's changes were rolled back or are not committed."
+UNDONE = "This call's changes were undone: they were rolled back or are not committed."
 _ARGUMENT_CHARACTERS = 2000
 _CUT = "Only the first rows are here. Aggregate in SQL."
 _NO_RESULT = {"error": "The run stopped before this call returned. It may not have been made."}
@@ -34,8 +37,10 @@ def reply_of(step: Step) -> Reply:
     return jsontext.read(step.output or "{}", Reply)
 
 
-def result_of(step: Step) -> Result:
+def result_of(step: Step, undone: Collection[tuple[str, int]] = ()) -> Result:
     output = jsontext.loads(step.output or "{}")
+    if (step.run_id, step.position) in undone:
+        return Result(step.call_id or "", step.name or "", False, {"error": UNDONE, "was": output.get("result")})
     return Result(step.call_id or "", step.name or "", output.get("status") == "success", output.get("result"))
 
 
@@ -57,10 +62,7 @@ def of_steps(steps: Iterable[Step], undone: Collection[tuple[str, int]] = ()) ->
         elif step.kind in REPLIES and step.state == State.SUCCEEDED:
             messages.append(reply_of(step))
         elif step.kind == "tool" and step.output:
-            result = result_of(step)
-            if (step.run_id, step.position) in undone:
-                result = structs.replace(result, value={"note": _UNDONE, "was": result.value})
-            messages.append(result)
+            messages.append(result_of(step, undone))
     return messages
 
 
@@ -77,7 +79,7 @@ def _of_turn(turn: StoredTurn, undone: Collection[tuple[str, int]]) -> list[Mess
         asked = [step.input or "" for step in turn.steps if step.waits_for and step.turn == turn.turn]
         messages.append(Reply(text="\n".join(asked) or "(The run did not finish.)"))
     messages += (
-        Prompt(f"{step.name}: {_UNDONE}", is_note=True) for step in steps if (step.run_id, step.position) in undone
+        Prompt(f"{step.name}: {UNDONE}", is_note=True) for step in steps if (step.run_id, step.position) in undone
     )
     return messages
 
@@ -86,12 +88,26 @@ async def of_thread(session: Session, message_id: int, most_tokens: int) -> list
     """The path to that message. Older turns that no context window would hold stay unread."""
     pages: list[list[Message]] = []
     while message_id and most_tokens > 0:
-        turns = await store.ancestors(session, message_id, TURNS_PER_PAGE)
+        turns = await store.ancestors(session, message_id, TURNS_PER_PAGE, PAGE_BYTES)
         undone = await receipts.undone(session, [step for turn in turns for step in turn.steps])
-        pages.append([message for turn in reversed(turns) for message in _of_turn(turn, undone)])
-        message_id = turns[-1].parent_message_id if len(turns) == TURNS_PER_PAGE else 0
+        pages.append([_kept(message) for turn in reversed(turns) for message in _of_turn(turn, undone)])
+        message_id = turns[-1].parent_message_id if turns else 0
         most_tokens -= sum(map(_size, pages[-1])) if message_id else 0
     return [message for page in reversed(pages) for message in page]
+
+
+def _kept(message: Message) -> Message:
+    """Of an earlier turn's long result, only as much as a model reads stays in memory."""
+    if not isinstance(message, Result) or len(jsontext.encode(message.value)) <= KEPT_RESULT_BYTES:
+        return message
+    value = message.value
+    if isinstance(value, dict) and "result_set" in value and "rows" in message.shown:
+        value = value | {"result_set": value["result_set"] | {"data": message.shown["rows"]}, "truncated": True}
+    elif isinstance(value, dict) and "search_results" in value:  # Citations need these, and there are few.
+        return message
+    else:
+        value = message.shown if isinstance(value, dict) and "chart_spec" in value else {"start": message.text}
+    return Result(message.call_id, message.name, message.ok, value)
 
 
 def _size(message: Message) -> int:

@@ -27,6 +27,7 @@ _OPTIONS = (
     "-c search_path=pg_catalog,pg_temp -c lock_timeout=3s -c statement_timeout=30s -c jit=off "
     "-c default_transaction_isolation=read\\ committed -c default_transaction_read_only=off -c DateStyle=ISO "
     "-c log_parameter_max_length_on_error=0 -c plan_cache_mode=force_generic_plan -c enable_seqscan=off "
+    "-c quote_all_identifiers=off -c array_nulls=on -c standard_conforming_strings=on "
     f"-c idle_session_timeout={IDLE_SECONDS}s"
 )
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..backend import spi
 from ..backend.caller import Caller
+from ..definitions.model import Model
 from ..errors import AgentError, Code
 from .connection import Session
 
@@ -40,7 +41,11 @@ async def add(session: Session, caller: Caller, limit: Limit, tokens: int, cost:
     return [Decimal(total) for total in (totals or "").split()]
 
 
-async def check(session: Session, caller: Caller, limit: Limit) -> None:
+async def check(session: Session, caller: Caller, limit: Limit, model: Model) -> None:
+    if limit.cost is not None and model.price is None:
+        message = f'role "{caller.name}" has a daily cost limit, and model "{model.name}" has no price to count by'
+        hint = "An administrator can add price to the model's spec: {input: 0, output: 0} if it is free."
+        raise AgentError(Code.DAILY_LIMIT, message, hint)
     used = await add(session, caller, limit, 0, None)
     for what, so_far, most in zip(("token", "cost"), used, (limit.tokens, limit.cost), strict=True):
         if most is not None and so_far >= most:

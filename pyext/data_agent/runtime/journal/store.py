@@ -1,5 +1,6 @@
 """What the engine asks of the journal, apart from writing rows."""
 
+import asyncio
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,19 @@ from ..backend.caller import Caller
 from ..errors import AgentError, Code, excerpt
 from .connection import Session
 from .rows import RunRow, State, Step, TaskRow, TurnRow
+
+BUSY_TRIES = 60
+BUSY_PAUSE_SECONDS = 0.05
+_BEGIN_TURN = "SELECT data_agent_internal.begin_turn($1, $2, $3, $4)"
+# As many turns as stay within $3 bytes, and at least one. octet_length does not read a long value.
+_ANCESTORS = """
+SELECT (turn).* FROM (
+  SELECT chain AS turn, sum(bytes) OVER (ORDER BY created DESC) - bytes AS newer_bytes
+  FROM data_agent_internal.ancestors($1, $2) AS chain, LATERAL (
+    SELECT coalesce(sum(coalesce(octet_length(input), 0) + coalesce(octet_length(output), 0)), 0)
+    FROM data_agent_internal.steps WHERE run_id = chain.run_id) AS size (bytes)
+) AS sized WHERE newer_bytes < $3::bigint
+"""
 
 
 class StoredRun(Struct):
@@ -69,6 +83,25 @@ async def claim(session: Session, run: RunRow) -> bool:
     return claimed is not None
 
 
+async def begin_turn(session: Session, run: RunRow, steps: list[Step], turn: TurnRow, follows_latest: bool) -> None:
+    """Stores a new run in an existing thread, or raises and stores nothing."""
+    rows = [jsontext.encode(each) for each in ([run], steps, turn)]
+    for _ in range(BUSY_TRIES):
+        if (refusal := await session.value(_BEGIN_TURN, *rows, follows_latest)) != "busy":
+            break
+        await asyncio.sleep(BUSY_PAUSE_SECONDS)
+    if refusal == "gone":
+        raise _no_such_thread(turn.thread_id)
+    if refusal:
+        what = "is being erased or purged" if refusal == "busy" else "has just got another message"
+        raise AgentError(Code.WRONG_STATE, f"thread {turn.thread_id} {what}", "Wait for that to end, and ask again.")
+
+
+def _no_such_thread(thread_id: int) -> AgentError:
+    message = f"thread {thread_id} does not exist, or is not yours"
+    return AgentError(Code.NOT_FOUND, message, "Get an id from data_agent.create_thread().")
+
+
 async def cancel(session: Session, caller: Caller, run_id: str) -> None:
     found = await session.value(
         "SELECT data_agent_internal.cancel(run_id, $4) FROM data_agent_internal.runs "
@@ -92,8 +125,7 @@ async def find_turn(session: Session, caller: Caller, thread_id: int, parent: in
         session, ThreadHead | None, "find_turn", thread_id, caller.role, caller.end_user, parent
     )
     if not head:
-        message = f"thread {thread_id} does not exist, or is not yours"
-        raise AgentError(Code.NOT_FOUND, message, "Get an id from data_agent.create_thread().")
+        raise _no_such_thread(thread_id)
     if parent and not head.turn:
         raise AgentError(
             Code.INVALID,
@@ -108,9 +140,9 @@ async def _load_turns(session: Session, source: str, *arguments: object) -> list
     return jsontext.read(text or "[]", list[StoredTurn])
 
 
-async def ancestors(session: Session, message_id: int, most: int) -> list[StoredTurn]:
+async def ancestors(session: Session, message_id: int, most: int, most_bytes: int) -> list[StoredTurn]:
     """Newest first."""
-    return await _load_turns(session, "SELECT * FROM data_agent_internal.ancestors($1, $2)", message_id, most)
+    return await _load_turns(session, _ANCESTORS, message_id, most, most_bytes)
 
 
 async def turns_before(session: Session, thread_id: int, message_id: int | None, most: int) -> list[StoredTurn]:

@@ -47,7 +47,7 @@ class Embedder:
         client = self._client
         request = client.model.options | {"model": client.model.model, "input": texts}
         for limit in self._limits:
-            await spending.check(await connection.session(self._caller), self._caller, limit)
+            await spending.check(await connection.session(self._caller), self._caller, limit, client.model)
         try:
             async with asyncio.timeout(seconds):
                 body = await client.endpoint.post("/embeddings", request, Attempts(time.monotonic() + seconds))

@@ -4,7 +4,7 @@ SELECT wanted.id, shown_id AS doc_id, shown_title AS doc_title,
        pg_catalog.convert_from(pg_catalog.substr(bytes, wanted.start, wanted.size), 'UTF8') AS text
 FROM (
   SELECT shown_id, shown_title, pg_catalog.convert_to(body, 'UTF8') AS bytes, {version} AS version
-  FROM (SELECT {fields}, pg_catalog.concat({id}) AS shown_id, pg_catalog.left(pg_catalog.concat({title}), 1000) AS shown_title
+  FROM (SELECT {fields}, pg_catalog.concat({id}) AS shown_id, data_agent_internal.first_characters(pg_catalog.concat({title}), 1000) AS shown_title
         {rows} OFFSET 0) AS found
   OFFSET 0
 ) AS documents,

@@ -1,33 +1,39 @@
 """A stored model as one caller may use it today."""
 
 import re
-from collections.abc import Sequence
 
-from .. import jsontext
-from ..backend import spi
+from .. import names
 from ..backend.caller import Caller
 from ..definitions.store import Definition
-from ..tools.sql import catalog
-from .model import Filter, Metric, Model
-
-
-def base_tables(places: list[tuple[str, str]]) -> Sequence[spi.Row]:
-    schemas, tables = [schema for schema, _ in places], [table for _, table in places]
-    return spi.query(spi.statement(__file__, "base_tables"), schemas, tables)
+from ..errors import AgentError, Code
+from ..tools.sql import catalog, stored
+from .model import Filter, Metric, Model, Table
 
 
 def load(definition: Definition, caller: Caller) -> Model:
     """Do not change the result: it is shared."""
-    return catalog.remembered(caller, ("semantic", definition.digest), lambda: _narrowed(definition.read(Model)))
+    return catalog.remembered(caller, ("semantic", definition.digest), lambda: _narrowed(definition))
 
 
-def _narrowed(model: Model) -> Model:
+def _gone(table: Table) -> str | None:
+    base = names.display(table.schema, table.base)
+    if not table.today:
+        return f"table {base}"
+    missing = {name for column in table.columns.values() for name in column.reads} - table.today.columns.keys()
+    return f"column {' and '.join(map(names.display, sorted(missing)))} of {base}" if missing else None
+
+
+def _narrowed(definition: Definition) -> Model:
+    model = definition.read(Model)
     tables = list(model.tables.values())
-    found = {row["place"]: row for row in base_tables([(table.schema, table.base) for table in tables])}
-    for place, table in enumerate(tables, 1):
-        row = found.get(place, {"readable": [], "keys": "[]"})
-        readable = set(row["readable"])
-        table.unreadable, table.enforced_keys = not readable, jsontext.loads(row["keys"])
+    for table, today in zip(tables, stored.read([(table.schema, table.base) for table in tables]), strict=True):
+        table.today = today
+        # Going on without it would hide its metrics, and a language model would then answer with a similar one.
+        if (gone := _gone(table)) or not today:
+            message = f"{definition} reads {gone}, which was dropped or renamed"
+            raise AgentError(Code.WRONG_STATE, message, "Put it back, or replace the semantic model with its new name.")
+        readable = {name for name, column in today.columns.items() if column.is_readable}
+        table.unreadable = not readable
         for column in table.columns.values():
             column.unreadable = table.unreadable or not readable.issuperset(column.reads)
     formulas: list[Filter | Metric] = [*model.filters, *model.metrics.values()]

@@ -5,19 +5,21 @@ tables meet after they are aggregated. A join to a key that no index enforces co
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
 from .. import names
 from ..errors import AgentError, Code
 from ..tools.sql.describing import literal
-from . import joins
+from . import arithmetic, joins
 from .keys import Claim
 from .model import Column, Filter, Metric, Model, Ref, Relationship
-from .request import Comparison, Group, Request
+from .request import Comparison, Group, Operator, Request
 
-_DAY = re.compile(r"[\d/.-]+|today|yesterday|tomorrow", re.IGNORECASE)
+# Every way in which PostgreSQL reads a time of day. A value without one is a day, however its date is spelt.
+_TIME_OF_DAY = re.compile(r"\d:\d|\d ?t\d|\d\s*[ap]\.?m\b|\d\s+\d{6}\b|\d{8}\s+\d{4}|\bnow\b|allballs", re.IGNORECASE)
+_NEGATIONS: dict[Operator, Operator] = {"!=": "=", "not in": "in"}
 
 
 class Compiled(Struct):
@@ -29,12 +31,12 @@ class _Condition(Struct):
     table: str
     needs: list[Ref]
     sql: str
-    seeks_null: bool = False
+    comparison: Comparison | None = None
 
 
 def compile_request(model: Model, request: Request) -> Compiled:
     compiler = _Compiler(model, request)
-    return Compiled(compiler.select(), compiler.claims)
+    return Compiled(arithmetic.exact(compiler.select()), compiler.claims)
 
 
 def _grouped(group: Group) -> str:
@@ -52,25 +54,33 @@ def _means_days(test: Comparison) -> bool:
     """A day is more than its first moment."""
     if test.subject.family != "timestamp":
         return False
-    kinds = {bool(_DAY.fullmatch(each.strip())) for each in test.values}
+    kinds = {not _TIME_OF_DAY.search(each) for each in test.values}
     if len(kinds) > 1:
         raise AgentError(Code.INVALID, f"the filter on {test.subject.name} has both days and moments", "Pass one kind.")
     return any(kinds)
 
 
-def _test(value: str, test: Comparison) -> str:
+def _test(value: str, test: Comparison, lacks_operators: bool = False) -> str:
     if test.op.endswith("null"):
         return f"{value} {test.op.upper()}"
-    if _means_days(test) and test.op not in ("<", ">="):
+    is_date = test.subject.family == "date"
+    if is_date and test.op == "<" and _TIME_OF_DAY.search(test.values[0]):
+        return f"{value} < {literal(test.values[0])}::timestamp"  # Read as a date, it would lose the day that it is in.
+    # The cast costs a date nothing, and its column may have become a timestamp since the model was created.
+    if (is_date or _means_days(test)) and test.op not in ("<", ">="):
         value += "::date"
     # A quoted value takes the subject's type. A real needs that to equal 0.1, but an integer cannot hold 4.5.
     is_whole = test.subject.family == "whole"
     listed = ", ".join(
         each if is_whole and re.fullmatch(r"-?[0-9]+\.[0-9]+", each) else literal(each) for each in test.values
     )
-    if test.op in ("!=", "not in"):
-        return f"({value} IN ({listed})) IS NOT TRUE"
-    return f"{value} IN ({listed})" if test.op in ("=", "in") else f"{value} {test.op} {listed}"
+    among = f"{value} IN ({listed})"
+    if lacks_operators:  # Arrays compare their items by the type's own rules, without naming an operator of it.
+        items = ",".join('"' + each.replace("\\", "\\\\").replace('"', '\\"') + '"' for each in test.values)
+        among = f"ARRAY[{value}] && {literal('{' + items + '}')}"
+    if test.op in _NEGATIONS:
+        return f"({among}) IS NOT TRUE"
+    return among if test.op in ("=", "in") else f"{value} {test.op} {listed}"
 
 
 def _output_names(request: Request) -> list[str]:
@@ -92,10 +102,16 @@ class _Compiler:
             if isinstance(each, Filter):
                 self.conditions.append(_Condition(each.table, each.needs, each.sql))
             elif isinstance(each.subject, Column):
-                ref = each.subject.ref
-                self.conditions.append(_Condition(ref[0], [ref], _test(names.quote(*ref), each), each.op == "is null"))
+                self.conditions.append(self._condition(each.subject.ref, each))
             else:
                 self.having.append((self._slotted(each.subject, place), each))
+
+    def _condition(self, ref: Ref, test: Comparison) -> _Condition:
+        sql = _test(names.quote(*ref), test, self.model.tables[ref[0]].lacks_operators(ref[1]))
+        return _Condition(ref[0], [ref], sql, test)
+
+    def _value(self, metric: Metric) -> str:
+        return arithmetic.with_empty_sums(self.model, metric)
 
     @staticmethod
     def _slotted(metric: Metric, place: int) -> Metric:
@@ -110,19 +126,31 @@ class _Compiler:
 
         if len(by_table) > 1 or any(metric.parts for metric in wanted) or self.having:
             values = [f"d{place}" for place in range(len(request.groups))]
-            values += (metric.sql if metric.parts else metric.slot for metric in self.metrics)
+            total = {metric: self._value(metric) if metric.parts else metric.slot for metric in wanted}
+            values += (total[metric] for metric in self.metrics)
             rest = f"FROM (\n{self._side_by_side(by_table)}\n) AS totals"
-            rest += _where(_test(metric.sql if metric.parts else metric.slot, test) for metric, test in self.having)
+            rest += _where(_test(total[metric], test) for metric, test in self.having)
         else:
-            values = [*map(_grouped, request.groups), *(metric.sql for metric in self.metrics)]
+            values = [*map(_grouped, request.groups), *map(self._value, self.metrics)]
             rest = self._rows(next(iter(by_table), None) or self._listed_table(), self.metrics) + self._group_by()
         outputs = zip(values, _output_names(request), strict=True)
-        sql = f"SELECT {', '.join(f'{value} AS {names.quote(name)}' for value, name in outputs)}\n{rest}"
+        listed = ", ".join(f"{value} AS {names.quote(name)}" for value, name in outputs)
+        return self._ordered(f"SELECT {listed}\n{rest}")
 
-        order = dict(request.order) | {n: False for n in range(len(request.groups)) if n not in dict(request.order)}
-        if order:
-            sql += "\nORDER BY " + ", ".join(f"{n + 1}{' DESC NULLS LAST' * down}" for n, down in order.items())
-        return sql + (f"\nLIMIT {request.limit}" if request.limit else "")
+    def _ordered(self, sql: str) -> str:
+        request, outputs = self.request, list(map(names.quote, _output_names(self.request)))
+        asked, groups = dict(request.order), range(len(request.groups))
+        keys = [f"{place + 1} DESC NULLS LAST" if descends else f"{place + 1}" for place, descends in asked.items()]
+        limit = f"\nLIMIT {request.limit}" if request.limit else ""
+        if request.keeps_ties:
+            # Groups without a value do not tie: they only fill up the list.
+            unranked = (
+                f"CASE WHEN {outputs[request.order[0][0]]} IS NULL THEN ROW({', '.join(outputs[: len(groups)])}) END"
+            )
+            best = f"ORDER BY {', '.join([*keys, unranked])} FETCH FIRST {request.limit} ROWS WITH TIES"
+            sql, limit = f"SELECT * FROM (SELECT * FROM (\n{sql}\n) AS ranked {best}) AS best", ""
+        keys += (f"{place + 1}" for place in groups if place not in asked)
+        return sql + (f"\nORDER BY {', '.join(keys)}" if keys else "") + limit
 
     def _group_by(self) -> str:
         places = range(1, len(self.request.groups) + 1)
@@ -145,7 +173,7 @@ class _Compiler:
 
         for table, metrics in by_table.items():
             side, rows = f"side{len(sides)}", self._rows(table, metrics)
-            listed = ", ".join([*groups, *(f"{each.sql} AS {each.slot}" for each in metrics), "true AS found"])
+            listed = ", ".join([*groups, *(f"{self._value(each)} AS {each.slot}" for each in metrics), "true AS found"])
             select = f"(SELECT {listed}\n{rows}{self._group_by()}) AS {side}"
             # Arrays make NULL equal NULL in a form that a full join can hash.
             same = " AND ".join(f"ARRAY[{so_far(place)}] = ARRAY[{side}.d{place}]" for place in places)
@@ -154,7 +182,7 @@ class _Compiler:
             for each in metrics:
                 value = f"{side}.{each.slot}"
                 if groups and len(by_table) > 1:  # Where a table has no rows, a count is still 0.
-                    of_none = f"SELECT {each.sql} FROM {self.model.unjoined(table, each.needs)} WHERE false"
+                    of_none = f"SELECT {self._value(each)} FROM {self.model.unjoined(table, each.needs)} WHERE false"
                     value = f"CASE WHEN {side}.found THEN {value} ELSE ({of_none}) END"
                 values.append(f"{value} AS {each.slot}")
         return f"SELECT {', '.join([*(f'{so_far(n)} AS d{n}' for n in places), *values])}\nFROM {joined}"
@@ -183,9 +211,9 @@ class _Compiler:
         self._claim_own_key(table, metrics)
 
         tests = [each.sql for each in near]
-        if far:
-            exists, link = self._exists(table, far)
-            tests.append(exists)
+        for prefix, together in self._on_the_many_side(far):
+            exists, link = self._exists(table, together)
+            tests.append(prefix + exists)
             needs += link.needs[len(link.source_columns) :]
         return self._from(table, steps, needs) + _where(tests)
 
@@ -197,10 +225,27 @@ class _Compiler:
                 steps += joins.route(self.model, each.table, other, ())
         return steps
 
+    def _on_the_many_side(self, conditions: list[_Condition]) -> Iterator[tuple[str, list[_Condition]]]:
+        """The sets of conditions that one row there must pass together, or after "NOT ", that none may."""
+        shared: list[_Condition] = []
+        equalities: dict[Ref, list[_Condition]] = {}
+        for each in conditions:
+            test = each.comparison
+            if test and test.op in _NEGATIONS:  # A post is "not about dogs" when none of its tags is dogs.
+                yield "NOT ", [self._condition(each.needs[0], structs.replace(test, op=_NEGATIONS[test.op]))]
+            elif test and test.op in ("=", "in"):
+                equalities.setdefault(each.needs[0], []).append(each)
+            else:
+                shared.append(each)
+        # No one tag is both cats and dogs, so two such tests of one column ask for a row of each.
+        shared += (tests[0] for tests in equalities.values() if len(tests) == 1)
+        apart = [[each] for tests in equalities.values() if len(tests) > 1 for each in tests]
+        yield from (("", shared + own) for own in apart or [[]] if shared + own)
+
     def _exists(self, table: str, conditions: list[_Condition]) -> tuple[str, Relationship]:
         """Keeps the rows of which some row on the many side passes, and keeps each of them once."""
         many = joins.junction(self.model, table, {each.table for each in conditions})
-        if any(each.seeks_null for each in conditions):
+        if any(each.comparison and each.comparison.op == "is null" for each in conditions):
             message = f'"is null" could ask for rows of {names.display(many)} with a NULL, or for having no such rows'
             raise AgentError(Code.INVALID, message, "Write SQL with EXISTS or NOT EXISTS.")
         *steps, link = joins.route(self.model, many, table, self.request.using)
@@ -212,7 +257,7 @@ class _Compiler:
         ):
             message = f"a filter on {names.display(many)} that also tests {names.display(table)} cannot narrow it"
             raise AgentError(Code.INVALID, message, "Write SQL for this.")
-        tests = _where([link.condition(), *(each.sql for each in conditions)])
+        tests = _where([self._on(link), *(each.sql for each in conditions)])
         return f"EXISTS (SELECT {self._from(many, steps, needs)}{tests})", link
 
     def _from(self, table: str, steps: list[Relationship], needs: list[Ref]) -> str:
@@ -225,8 +270,15 @@ class _Compiler:
             rows = self.model.select(step.target, needs, distinct=not is_enforced)
             if not is_enforced:
                 self.claims.append(Claim(step.target, step.target_columns, rows))
-            sql += f"\nLEFT JOIN ({rows}) AS {names.quote(step.target)} ON {step.condition()}"
+            sql += f"\nLEFT JOIN ({rows}) AS {names.quote(step.target)} ON {self._on(step)}"
         return sql
+
+    def _on(self, step: Relationship) -> str:
+        if not any(self.model.tables[table].lacks_operators(name) for table, name in step.needs):
+            return step.condition()
+        # As in _test. To an array NULL equals NULL, which a join must not follow.
+        present = (f"{names.quote(step.source, name)} IS NOT NULL" for name in step.source_columns)
+        return " AND ".join([step.condition(lambda *ref: f"ARRAY[{names.quote(*ref)}]"), *present])
 
     def _claim_own_key(self, name: str, metrics: list[Metric]) -> None:
         """Where a row stands for a thing, such as a customer, a repeated key counts that thing twice."""

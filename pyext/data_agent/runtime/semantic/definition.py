@@ -10,7 +10,7 @@ from ..errors import AgentError, Code, choose_from
 from ..jsontext import Json
 from ..shapes import Strict
 from ..tools.environment import DEFAULT_SECONDS
-from ..tools.sql import catalog, results
+from ..tools.sql import catalog, results, stored
 from ..tools.sql.querying import Resource, Verified, normalised
 from . import access, spec
 from .model import Column, Filter, Metric, Model, Relationship, Table
@@ -96,6 +96,8 @@ class _Builder:
         for formula in list(self.resolver.pending):
             self.resolver.resolve(formula)
         self._verified_queries()
+        for built in self.model.tables.values():
+            built.today = None
         return self.model
 
     def _claim(self, what: str, table: str, name: str) -> None:
@@ -123,14 +125,15 @@ class _Builder:
             raise AgentError(Code.INVALID, "it has a database but no schema")
         schema, base = names.parse(written, self.draft.caller.database)
         places = [(each, base) for each in ([schema] if schema else self.draft.schemas)]
-        if not (found := access.base_tables(places)):
+        found = [(place, each) for place, each in zip(places, stored.read(places), strict=True) if each]
+        if not found:
             hint = """Check its schema and spelling. A name with capitals needs its quotes, as in '"Orders"'."""
             raise AgentError(Code.NOT_FOUND, f"table {written} does not exist", hint)
-        table.schema, table.base = places[found[0]["place"] - 1]
-        if not found[0]["may_use_schema"]:
+        (table.schema, table.base), today = found[0]
+        if not today.may_use_schema:
             hint = "Ask its owner for USAGE on the schema. You need no privilege on the table."
             raise AgentError(Code.FORBIDDEN, f'permission denied for schema "{table.schema}"', hint)
-        self.resolver.stored[table.name], table.unreadable = found[0]["columns"], False
+        self.resolver.stored[table.name], table.today, table.unreadable = list(today.columns), today, False
 
     def _column(self, given: spec.Column, kind: str, table: Table, path: str) -> None:
         column = Column(

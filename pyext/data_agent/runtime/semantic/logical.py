@@ -1,13 +1,15 @@
 """The guard for a semantic model: SQL over logical tables becomes SQL over base tables."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, partial
 
 from .. import names
 from ..backend.caller import Caller
 from ..errors import AgentError, Code, choose_from
 from ..tools.sql import guard, parsing
 from ..tools.sql.parsing import Mention, Query, name_end
+from ..tools.sql.selects import Relation
+from . import arithmetic
 from .keys import Claim
 from .model import Model, Table
 
@@ -25,18 +27,21 @@ class Relations:
 
     def physical(self, sql: str) -> str:
         """For SQL that we put together from the model's expressions. They pass the guard again for each caller."""
-        query = parsing.parse(sql)
+        query = parsing.parse(arithmetic.exact(sql))
         return guard.check(query, self._caller, self._functions, lambda mention: self._as_base(query, mention))
 
-    def expanded(self, sql: str, is_verified: bool = False, distinct: Collection[str] = ()) -> str:
+    def expanded(
+        self, sql: str, is_verified: bool = False, distinct: Collection[str] = (), addressed: Collection[str] = ()
+    ) -> str:
         """Only a verified query may also name the base tables, since that goes around what the model leaves out."""
-        query = parsing.parse(sql)
+        query = parsing.parse(arithmetic.exact(sql))
 
         def locate(mention: Mention) -> guard.Edit | None:
             if is_verified and mention.name[-2:] in self._bases:
                 return self._as_base(query, mention)
             table = self._logical(mention)
-            return _replacement(query, mention, self.physical(table.select(table.offered, table.name in distinct)))
+            rows = table.select(table.offered, table.name in distinct, table.name in addressed)
+            return _replacement(query, mention, self.physical(rows))
 
         return guard.check(query, self._caller, self._functions, locate)
 
@@ -64,6 +69,24 @@ class Relations:
                     claims.append(Claim(table.name, key, rows))
         return claims
 
+    def relation(self, mention: Mention) -> Relation:
+        """What the check on totals needs to know of a logical table."""
+        if not (table := self._model.logical(mention.name)):  # The guard decides whether it may be read at all.
+            return Relation(mention.name[-1], (), [], [])
+        key = list(self._model.key(table.name))
+        key = key if set(key) <= set(table.offered) else []
+        is_joined_to = any(way.target == table.name for way in self._model.relationships)
+        return Relation(
+            table.name,
+            table.offered,
+            # A declared key that joins lead to is among the claims, so it holds or the query fails.
+            keys=[key] if key and (table.enforces(key) or (is_joined_to and key == table.key)) else [],
+            identity=key or list(table.row_address),
+            is_identity_hidden=not key,
+            named_keys=[key],
+            counts_once=partial(_counts_once, self._model, table),
+        )
+
     def _logical(self, mention: Mention) -> Table:
         if not (table := self._model.logical(mention.name)):
             raise self._unknown(mention)
@@ -73,6 +96,18 @@ class Relations:
         known = [names.display(table.name) for table in self._model.tables.values() if not table.unreadable]
         message = f"{names.display(*mention.name)} is not one of the semantic model's tables"
         return AgentError(Code.FORBIDDEN, message, choose_from(mention.name[-1], known))
+
+
+def _counts_once(model: Model, table: Table, function: str, columns: set[str]) -> bool:
+    """Not where the model says that the column is no amount, as a price is that is summed over order lines."""
+    figures = [[column] for column in table.columns.values() if column.aggregation in ("sum", function)]
+    figures += ([column] for column in table.columns.values() if column.is_fact and not column.aggregation)
+    for metric in model.metrics.values():
+        if metric.table == table.name and metric.aggregation in ("sum", function):
+            numbers = [each for each in map(model.column, metric.needs) if each.family in ("whole", "number")]
+            figures.append([each for each in numbers if each.is_fact] or numbers)
+    read = {table.columns[name].sql for name in columns}  # A metric may name the base column that a fact renames.
+    return any(figure and read.issuperset(each.sql for each in figure) for figure in figures)
 
 
 def _replacement(query: Query, mention: Mention, select: str) -> guard.Edit:

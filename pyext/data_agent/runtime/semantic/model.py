@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Literal
 
 from msgspec import Struct
 
 from .. import names
 from ..errors import AgentError, Code
 from ..tools.sql.querying import Verified
+from ..tools.sql.stored import Family, Stored
 
 # A logical table, and something in it.
 Ref = tuple[str, str]
-Family = Literal["text", "whole", "number", "date", "timestamp", "boolean", "other"]
 
 
 class Named(Struct, kw_only=True, eq=False, omit_defaults=True):
@@ -84,23 +83,45 @@ class Table(Struct, kw_only=True, eq=False, omit_defaults=True):
     key: list[str] = []
     columns: dict[str, Column] = {}
     unreadable: bool = False
-    enforced_keys: list[list[str]] = []  # Of the base table, today.
+    # The base table as it is today, for this caller. It is filled in when the model is loaded.
+    today: Stored | None = None
 
     def enforces(self, key: Iterable[str]) -> bool:
         """Whether an index keeps these columns unique."""
         stored = {self.columns[name].base_column for name in key}
-        return any(stored.issuperset(each) for each in self.enforced_keys)
+        return any(stored.issuperset(each) for each in (self.today.keys if self.today else ()))
 
-    def select(self, wanted: Iterable[str], distinct: bool = False) -> str:
+    def lacks_operators(self, name: str) -> bool:
+        """Whether the caller cannot name the operators of this column's type."""
+        column = self.today.columns.get(self.columns[name].base_column or "") if self.today else None
+        return bool(column and not column.has_operators)
+
+    @property
+    def row_address(self) -> dict[str, str]:
+        """The base table's system columns that tell rows apart, by the names that `select` can give them."""
+        return {f"row {name}": name for name in (self.today.row_address if self.today else ())}
+
+    def source(self, reads: Iterable[str]) -> str:
+        """For FROM: the base table, with any real or money among these columns as a numeric."""
+        casts, reads = self.today.numeric_casts if self.today else {}, list(dict.fromkeys(reads))
+        if casts.keys().isdisjoint(reads):
+            return self.rows
+        listed = (f"{names.quote(name)}{casts.get(name, '')} AS {names.quote(name)}" for name in reads)
+        return f"(SELECT {', '.join(listed)} FROM {self.rows}) AS {names.quote(self.base)}"
+
+    def select(self, wanted: Iterable[str], distinct: bool = False, with_address: bool = False) -> str:
         columns = [self.columns[name] for name in dict.fromkeys(wanted)]
         if self.unreadable or any(column.unreadable for column in columns):
-            message = f"this needs a column of {names.display(self.name)} that you may not read, or that is gone"
+            message = f"this needs a column of {names.display(self.name)} that you may not read"
             raise AgentError(Code.FORBIDDEN, message, "Ask its owner for SELECT on the column.")
-        listed = (
+        address = self.row_address if with_address else {}
+        listed = [
             column.sql if column.base_column == column.name else f"{column.sql} AS {names.quote(column.name)}"
             for column in columns
-        )
-        return f"SELECT {'DISTINCT ' * distinct}{', '.join(listed)} FROM {self.rows}"
+        ]
+        listed += (f"{column} AS {names.quote(name)}" for name, column in address.items())
+        reads = [*(name for column in columns for name in column.reads), *address.values()]
+        return f"SELECT {'DISTINCT ' if distinct else ''}{', '.join(listed)} FROM {self.source(reads)}"
 
     @property
     def offered(self) -> list[str]:

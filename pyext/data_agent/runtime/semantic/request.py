@@ -45,7 +45,7 @@ PROPERTIES: Json = {
         },
     },
     "order_by": _TEXTS | {"description": 'Requested metrics or dimensions, as in "revenue desc".'},
-    "limit": {"type": "integer"},
+    "limit": {"type": "integer", "description": "Rows that tie with the last one are kept too."},
     "using_relationships": _TEXTS | {"description": "Only when a table can be reached in several ways."},
 }
 
@@ -88,6 +88,12 @@ class Request(Struct):
     order: list[tuple[int, bool]] = []  # A place among the groups and then the metrics, and whether it descends.
     limit: int | None = None
     using: list[str] = []
+
+    @property
+    def keeps_ties(self) -> bool:
+        """Whether the limit cuts a ranking by metrics alone, where any choice among equals would be arbitrary."""
+        by_metrics = bool(self.order) and all(place >= len(self.groups) for place, _ in self.order)
+        return bool(self.limit and self.groups and by_metrics)
 
 
 def homes(model: Model, metrics: Sequence[Metric]) -> set[str]:

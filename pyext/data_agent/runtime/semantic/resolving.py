@@ -1,26 +1,16 @@
 """Turns each expression of a spec into SQL, and has the server check it without reading a row."""
 
 from .. import limits, names
-from ..backend import spi
 from ..definitions.draft import Draft
 from ..errors import AgentError, Code, choose_from
 from ..tools.environment import DEFAULT_SECONDS
-from ..tools.sql import results
+from ..tools.sql import results, stored
 from ..tools.sql.parsing import Name
+from ..tools.sql.stored import Family
 from . import joins
 from .expressions import Expression, Reference
 from .logical import Relations
-from .model import Column, Family, Filter, Metric, Model, Named, Ref, Table
-
-_TYPE = """
-SELECT format_type(t.oid, NULL) AS type, CASE
-  WHEN t.typcategory IN ('S', 'E') THEN 'text' WHEN t.typcategory = 'B' THEN 'boolean'
-  WHEN base IN ('int2', 'int4', 'int8') THEN 'whole' WHEN t.typcategory = 'N' THEN 'number'
-  WHEN base = 'date' THEN 'date' WHEN base IN ('timestamp', 'timestamptz') THEN 'timestamp' ELSE 'other' END AS family
-FROM pg_type AS t,
-     LATERAL (SELECT typname FROM pg_type WHERE oid = coalesce(nullif(t.typbasetype, 0), t.oid)) AS b (base)
-WHERE t.oid = $1::oid
-"""
+from .model import Column, Filter, Metric, Model, Named, Ref, Table
 
 
 class Reported(Exception):
@@ -99,8 +89,8 @@ class Resolver:
         guarded = self.relations.physical(sql)
         with self._draft.caller.reading(DEFAULT_SECONDS):
             oid = results.columns_of(guarded)[0][1]
-        row = spi.query(_TYPE, oid)[0]
-        return row["type"], row["family"]
+        found = stored.type_of(oid)
+        return found.type, found.family
 
     def _column(self, column: Column, expression: Expression) -> None:
         table = self.table(column.table)
@@ -132,7 +122,7 @@ class Resolver:
 
         column.sql, column.reads = expression.substituted(replace), list(dict.fromkeys(reads))
         # coalesce refuses a set-returning function, which would multiply the rows.
-        column.type, column.family = self.describe(f"SELECT coalesce({column.sql}) FROM {table.rows}")
+        column.type, column.family = self.describe(f"SELECT coalesce({column.sql}) FROM {table.source(column.reads)}")
         column.is_time &= column.family in ("date", "timestamp")
 
     def _needed(self, home: str, name: Name, using: list[str]) -> Ref:

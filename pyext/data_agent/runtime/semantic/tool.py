@@ -20,9 +20,10 @@ from ..tools.base import Invocation, Setting, Tool, object_schema, text_argument
 from ..tools.sql import catalog, narration
 from ..tools.sql.describing import Column, Table
 from ..tools.sql.parsing import Name
-from ..tools.sql.querying import Lookup, QueryTool, Resource, Rules
+from ..tools.sql.querying import ALLOW_REPEATS, Lookup, QueryTool, Resource, Rules
+from ..tools.sql.totals import Watched
 from ..tools.sql.values import ValueLookup
-from . import access, keys, repeats, request, wording
+from . import access, keys, request, wording
 from .compiler import compile_request
 from .keys import Claim, FalseKey
 from .logical import Relations
@@ -41,7 +42,8 @@ _DESCRIPTION = (
 _SQL = {
     "type": "string",
     "description": "One PostgreSQL SELECT over the logical tables. Metrics and filters are not columns: write out "
-    "their whole expressions. Aggregate before you join from the one side to the many side.",
+    "their whole expressions. Aggregate before you join from the one side to the many side. Division is exact here: "
+    "div(a, b) drops the fraction.",
 }
 
 
@@ -84,7 +86,7 @@ class SemanticTool(QueryTool):
     def __init__(self, declared: Declared, rules: Rules, definition: Definition, caller: Caller) -> None:
         super().__init__(declared, rules, [], caller)
         self.description = "\n".join(filter(None, [declared.description.strip(), _DESCRIPTION]))
-        self.schema = object_schema([], **request.PROPERTIES, sql=_SQL)
+        self.schema = object_schema([], **request.PROPERTIES, sql=_SQL, allow_repeats=ALLOW_REPEATS)
         self._definition = definition
         catalog.refresh()
         self._reader: Reader | None = None  # Of the question that was last proposed for.
@@ -133,6 +135,7 @@ class SemanticTool(QueryTool):
         asked = request.read(self.model, given)
         compiled = compile_request(self.model, asked)
         result = self._read(self.relations.physical(compiled.sql), compiled.claims, invocation)
+        invocation.diagnostics["rows"] = len(result["result_set"]["data"])
         result |= {"sql": compiled.sql, "verified_query_used": False, "reading": wording.describe(asked)}
         return self.with_near_values(result, lambda: self._tested_texts(asked), invocation)
 
@@ -152,29 +155,24 @@ class SemanticTool(QueryTool):
             if table and (column := table.column(test.subject.name)) and column.is_text:
                 yield from ((table, column, text) for text in test.values)
 
-    def execute(self, sql: str, invocation: Invocation) -> Json:
-        catalog.refresh()
-        relations, is_verified = self.relations, any(each.sql == sql for each in self.verified_queries)
-        watched = sql if is_verified else repeats.watched(self.model, sql)
+    def execute(self, sql: str, allow_repeats: bool, invocation: Invocation) -> Json:
+        relations, is_verified = self.relations, self.is_verified(sql)
+        watched = Watched(sql, relations.relation, allow_repeats)
         distinct: set[str] = set()
         while True:
             try:
-                guarded = relations.expanded(watched, is_verified, distinct)
-                with repeats.explained(self.model):
-                    result = self._read(guarded, relations.claims(sql, distinct), invocation)
+                guarded = relations.expanded(watched.sql, is_verified, distinct, watched.identified)
+                with watched.explained("Pass metrics instead of sql."):
+                    return self._read(guarded, relations.claims(sql, distinct), invocation)
             except FalseKey as false:
                 if false.table in distinct or self.model.has_figures(false.table):
                     raise
                 distinct.add(false.table)  # Its rows only describe, so those that say the same are one.
-            else:
-                return result | {"sql": sql, "verified_query_used": is_verified}
 
     def _read(self, guarded: str, claims: list[Claim], invocation: Invocation) -> Json:
         counterexamples = {claim: self.relations.physical(claim.counterexample) for claim in claims}
         with self.reading(invocation):
-            result = keys.read(guarded, counterexamples, self.rules.max_rows)
-        invocation.diagnostics["rows"] = len(result["result_set"]["data"])
-        return result
+            return keys.read(guarded, counterexamples, self.rules.max_rows)
 
     def propose(self, questions: list[str]) -> Json | None:
         from .english import reader

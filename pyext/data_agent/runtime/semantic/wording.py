@@ -65,4 +65,5 @@ def describe(request: Request) -> str:
         ordered = [*groups, *(each.name for each in request.metrics)][place]
         text += f", {'highest' if descends else 'lowest'} {ordered} first"
         text += " among those that have any rows" * (not descends and place >= len(groups))
-    return text + (f", the first {request.limit}" if request.limit else "")
+    text += f", the first {request.limit}" if request.limit else ""
+    return text + (" and any that tie" if request.keeps_ties else "")

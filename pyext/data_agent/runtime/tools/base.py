@@ -26,7 +26,7 @@ class Setting(Struct):
 
 class Invocation(Struct):
     seconds: float  # Left of the run's time budget.
-    run_id: str | None = None  # None under run_tool.
+    run_id: str | None = None  # None when run_tool calls a tool that only reads.
     position: int = 0
     earlier: list[Result] = field(default_factory=list)  # The conversation's results so far.
     diagnostics: Json = field(default_factory=dict)  # Stored as tool_output.

@@ -27,7 +27,7 @@ _MODULES = {
 _SEMANTIC_KEYS = {"semantic_model", "semantic_view", "semantic_model_file"}
 
 
-def _module(declared: "Declared", resource: Json | None) -> ModuleType:
+def module_of(declared: "Declared", resource: Json | None) -> ModuleType:
     name = _MODULES[declared.type.lower()]
     if name == "tools.sql.tool" and resource and _SEMANTIC_KEYS & resource.keys():
         name = "semantic.tool"
@@ -42,11 +42,11 @@ def names_of(declared: "Declared") -> list[str]:
 
 def check(declared: "Declared", resource: Json | None, draft: "Draft", path: str) -> None:
     with draft.problems.at(path):
-        declared.resource = msgspec.to_builtins(_module(declared, resource).check(declared, resource, draft, path))
+        declared.resource = msgspec.to_builtins(module_of(declared, resource).check(declared, resource, draft, path))
 
 
 def build(declared: "Declared", setting: Setting, owner: int) -> list[Tool]:
-    tools: list[Tool] = _module(declared, declared.resource).build(declared, setting)
+    tools: list[Tool] = module_of(declared, declared.resource).build(declared, setting)
     for tool in tools:
         tool.owner = owner
     return tools

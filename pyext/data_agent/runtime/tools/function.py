@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from .. import jsontext, limits, names
-from ..backend import spi
+from ..backend import loop, spi
 from ..backend.caller import Caller
 from ..definitions.draft import Draft
 from ..definitions.tool import Declared
@@ -174,6 +174,9 @@ class FunctionTool(Tool):
         return f"{names.quote(routine.schema, routine.name)}({', '.join(passed)})"
 
     async def call(self, arguments: Json, invocation: Invocation) -> Json:
+        return await loop.while_stopped(lambda: self._call(arguments, invocation))
+
+    def _call(self, arguments: Json, invocation: Invocation) -> Json:
         given = self._as_text(arguments)
         seconds = min(self._seconds, invocation.seconds)
         with self._caller.writing(seconds) if self.writes else self._caller.reading(seconds):
@@ -201,6 +204,11 @@ class FunctionTool(Tool):
             return {"result": None, "truncated": False}
         types = [parameter.type for parameter in self._routine.parameters if parameter.mode in "ob"]
         outputs = zip(rows[0].items(), types, strict=True)
-        text = jsontext.encode({name: msgspec.Raw(spi.to_json(value, kind)) for (name, value), kind in outputs})
+        # A record has no type to be converted back to, so it stays as plpy read it.
+        values_of = {
+            name: value if kind == "record" else msgspec.Raw(spi.to_json(value, kind))
+            for (name, value), kind in outputs
+        }
+        text = jsontext.encode(values_of)
         too_large = len(text) > limits.RESULT_BYTES
         return {"result": None if too_large else jsontext.parse(text, "its result"), "truncated": too_large}

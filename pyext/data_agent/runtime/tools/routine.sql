@@ -10,7 +10,19 @@ SELECT json_build_object(
       'category', item.typcategory, 'base', format_type(item.oid, NULL),
       'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = item.oid ORDER BY enumsortorder),
       'fields', ARRAY(SELECT format('%s (%s)', attname, format_type(atttypid, atttypmod)) FROM pg_attribute
-                      WHERE attrelid = item.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum))
+                      WHERE attrelid = item.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+      'json_arrays', ARRAY(
+        WITH RECURSIVE parts (type, path, is_in_array) AS (
+          SELECT a.type, '{}'::name[], false
+          UNION ALL
+          SELECT inner_part.* FROM parts JOIN pg_type AS t ON t.oid = parts.type, LATERAL (
+            SELECT t.typbasetype, path, is_in_array WHERE t.typtype = 'd'
+            UNION ALL
+            SELECT t.typelem, path, true WHERE t.typtype = 'b' AND t.typcategory = 'A'
+            UNION ALL
+            SELECT atttypid, path || attname, false FROM pg_attribute
+            WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) AS inner_part)
+        SELECT to_json(path) FROM parts WHERE is_in_array AND type IN ('json'::regtype, 'jsonb'::regtype)))
     FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[]), p.proargmodes, p.proargnames)
       WITH ORDINALITY AS a (type, mode, name, place)
     JOIN pg_type AS declared ON declared.oid = a.type

@@ -25,6 +25,7 @@ class Parameter(Struct):
     base: str
     labels: list[str]
     fields: list[str]
+    json_arrays: list[list[str]]  # The fields that lead to each array of JSON in it. None lead to itself.
 
     @property
     def is_input(self) -> bool:
@@ -32,9 +33,9 @@ class Parameter(Struct):
 
     def convertible(self, given: object) -> object:
         """For jsonb_to_record, which would take the lists inside an array of JSON for further dimensions."""
-        if not (self.is_array and self.base in _JSON and isinstance(given, list)):
-            return given
-        return "{" + ",".join("NULL" if item is None else jsontext.dumps(jsontext.dumps(item)) for item in given) + "}"
+        for path in self.json_arrays:
+            given = _with_array_text(given, path)
+        return given
 
     def schema(self) -> Json:
         item: Json = {"type": "integer" if self.base in _INTEGERS else _JSON_TYPES.get(self.category, "string")}
@@ -47,6 +48,16 @@ class Parameter(Struct):
         elif item["type"] == "string" and self.category != "S":
             item["description"] = f"A PostgreSQL {self.base}."
         return {"type": "array", "items": item} if self.is_array else item
+
+
+def _with_array_text(given: object, path: list[str]) -> object:
+    if isinstance(given, list) and not path:
+        return "{" + ",".join("NULL" if item is None else jsontext.dumps(jsontext.dumps(item)) for item in given) + "}"
+    if isinstance(given, list):
+        return [_with_array_text(item, path) for item in given]
+    if isinstance(given, dict) and path and path[0] in given:
+        return given | {path[0]: _with_array_text(given[path[0]], path[1:])}
+    return given
 
 
 class Routine(Struct):

@@ -28,6 +28,9 @@ _TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?: (\d\d:\d\d:\d\d(?:\.\d+)?)(?:[-+][\d:]
 _INHERITED = re.compile(
     r"if|constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|__\w+__"
 )
+# Numbers with such a name tell rows apart, and measure nothing.
+_LABELLING = re.compile(r"(?i:(.*_)?(id|key|code|year|quarter|month|week))|.*[a-z]Id")
+_MOST_TICKS = 12
 _FEWER = "Aggregate, or add ORDER BY and LIMIT, and draw that result."
 
 
@@ -78,6 +81,22 @@ def chart(result: Json, mark: str = "", x: str = "", y: Sequence[str] = (), seri
     return {"$schema": SCHEMA, **heading, **spec, "data": {"values": values}}
 
 
+def one_for_each_measure(result: Json) -> list[Json]:
+    """Each has a scale of its own, since a count would lie flat beside a sum of money."""
+    columns = _columns(result)
+    _, measures, _ = _roles(columns, "", (), "")
+    kept = ([place for place, each in enumerate(columns) if each is own or each not in measures] for own in measures)
+    return [chart(_with_columns(result, places)) for places in kept]
+
+
+def _with_columns(result: Json, places: list[int]) -> Json:
+    table = result["result_set"]
+    described = {"rowType": [table["resultSetMetaData"]["rowType"][place] for place in places]}
+    return {
+        "result_set": {"resultSetMetaData": described, "data": [[row[at] for at in places] for row in table["data"]]}
+    }
+
+
 def _columns(result: Json) -> list[_Column]:
     table = result["result_set"]
     if result.get("truncated"):
@@ -109,7 +128,11 @@ def _roles(
     measures = [_find(columns, name) for name in dict.fromkeys(y)]
     free = [each for each in columns if each not in (across, split, *measures)]
     if not measures:
-        measures = [each for each in free if each.type in NUMERIC_TYPES][-1:]
+        numbers = [each for each in free if each.type in NUMERIC_TYPES]
+        if not across and len(numbers) == len(free):  # The first of them must be what the others are set against.
+            numbers = numbers[1:]
+        amounts = [each for each in numbers if not _LABELLING.fullmatch(each.name)]
+        measures = (amounts[-1:] if split else amounts) or numbers[-1:]
         free = [each for each in free if each not in measures]
     if not across and free:
         labels = [each for each in free if each.type not in NUMERIC_TYPES]
@@ -187,9 +210,20 @@ def _labels(column: _Column) -> list[str]:
     return [labels[cell] for cell in column.cells]
 
 
+def _period_ticks(times: list[str]) -> Json:
+    """Years and months get a tick each. Vega would put ticks between them, and label those by a smaller unit."""
+    starts = sorted(set(times))
+    for ending, spelling in (("-01-01", "%Y"), ("-01", "%b %Y")):
+        if all(each.endswith(ending) for each in starts):
+            shown = starts[:: math.ceil(len(starts) / _MOST_TICKS)]
+            ticks = [{"year": int(each[:4]), "month": int(each[5:7]), "date": 1, "utc": True} for each in shown]
+            return {"axis": {"format": spelling, "values": ticks}}
+    return {}
+
+
 def _axis(column: _Column, times: list[str] | None, is_continuous: bool) -> tuple[Json, Sequence[object]]:
     if is_continuous and times:
-        return _channel(column, "temporal") | {"scale": {"type": "utc"}}, times
+        return _channel(column, "temporal") | {"scale": {"type": "utc"}} | _period_ticks(times), times
     numbers = [_number(cell) for cell in column.cells] if column.type in NUMERIC_TYPES else [None]
     if is_continuous and None not in numbers:
         # Years and ids: no 2,023.5.

@@ -128,8 +128,9 @@ class Interpretation:
 
     def _group(self, term: Term) -> None:
         roles = term.roles
-        # A column called quarter may hold fiscal ones.
-        if Role.GRAIN in roles and not any(phrase(each.name) == term.phrase for each in self._dimensions(term)):
+        if Role.GRAIN in roles and (own := self._own_units(roles[Role.GRAIN])):
+            self.columns.append(request.choose(self.model, term.text, own, self.homes))
+        elif Role.GRAIN in roles:
             if self.grain:
                 raise refusal("I group by one unit of time at once")
             self.grain = roles[Role.GRAIN]
@@ -139,6 +140,11 @@ class Interpretation:
             self.columns += label
         else:
             raise refusal(f'I cannot tell which column stands for "{term.text}"')
+
+    def _own_units(self, unit: str) -> list[Column]:
+        """The dimensions that the author calls by a unit of time, whose weeks may start on Sunday or years in July."""
+        reached = request.shared_reach(self.model, self.homes)
+        return [each for each in self.vocabulary.called((unit,), Role.DIMENSION) if each.table in reached]
 
     def _names_rows(self, term: Term) -> bool:
         """Whether a word for both a table and a dimension means the table. That keeps two Kims apart."""
@@ -223,6 +229,7 @@ class Interpretation:
             period = term.roles[Role.PERIOD]
             if not (period.start or period.end):
                 return Role.PERIOD, []
+            self._refuse_own_units(term)
             if about:
                 self.time = request.choose(self.model, about.text, about.roles[Role.DIMENSION], self.homes)
             dates = [column for column in self.columns if column.is_time and column.table in self.homes]
@@ -232,6 +239,16 @@ class Interpretation:
             tests = [{"name": time.full_name, "op": op, "values": [str(day)]} for op, day in bounds.items() if day]
             return Role.PERIOD, tests
         return self._values(condition)
+
+    def _refuse_own_units(self, period: Term) -> None:
+        """A period is read by the calendar, which is not what the author's word for a fiscal year means."""
+        if "calendar" in period.phrase:
+            return
+        for word in period.phrase:
+            unit = "quarter" if word in ("q1", "q2", "q3", "q4") else word
+            own = self._own_units(unit) if unit in ("week", "month", "quarter", "year") else []
+            if other := next((each for each in own if phrase(each.name) != (unit,)), None):
+                raise refusal(f'"{unit}" means {other.full_name} here; name one of its values, or give the dates')
 
     def _every(self, term: Term) -> tuple[Column | Role, list[Json]]:
         """Revenue for all promotions leaves out the orders that had none."""

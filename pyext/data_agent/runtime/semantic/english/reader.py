@@ -22,7 +22,7 @@ from .grammar import Parsed
 from .meaning import Interpretation
 from .terms import Question, Values, refusal
 from .vocabulary import Vocabulary
-from .words import Role
+from .words import Phrase, Role
 
 if TYPE_CHECKING:
     from ..tool import SemanticTool
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 MOST_FOLLOW_UPS = 20
 MOST_SPELLINGS = 1000
 MOST_CANDIDATES = 40
+GLANCE_SECONDS = 1
 _COLUMNS = (Role.FACT, Role.DIMENSION, Role.FILTER)
 
 
@@ -107,14 +108,25 @@ class Reader:
                 for each in earlier:
                     with suppress(AgentError):
                         tables.update(self._tables(Question(each, self._vocabulary, self._today).terms({})))
-            for table in sorted({other for each in tables for other in joins.reach(self._model, each)}):
-                for column, stretch, value in self._lookup(table, list(stretches)):
-                    values.setdefault(stretches[stretch], {}).setdefault(column, []).append(value)
+            related = {other for each in tables for other in joins.reach(self._model, each)}
+            self._collect(related, stretches, values, self._deadline)
             found = question.terms(values)
+            if not all(term.roles for term in found):
+                # The question will be refused. A glance at the other tables keeps the refusal from denying a value.
+                failed = dict(self._failed)
+                with suppress(AgentError):
+                    others = self._model.tables.keys() - related
+                    self._collect(others, stretches, values, min(self._deadline, time.monotonic() + GLANCE_SECONDS))
+                found, self._failed = question.terms(values), failed
         if is_last:
             self._terms = found
         terms.check_known(found, [*self._hidden(), *self._failed.values()])
         return grammar.parse(found)
+
+    def _collect(self, tables: set[str], stretches: dict[str, Phrase], values: Values, deadline: float) -> None:
+        for table in sorted(tables):
+            for column, stretch, value in self._lookup(table, list(stretches), deadline):
+                values.setdefault(stretches[stretch], {}).setdefault(column, []).append(value)
 
     def _hidden(self) -> Iterator[str]:
         """It counts what the caller may not read, and names none of it."""
@@ -131,7 +143,7 @@ class Reader:
             yield from request.homes(self._model, term.roles.get(Role.METRIC, []))
             yield from (named.table for role in roles for named in term.roles.get(role, []))
 
-    def _lookup(self, name: str, stretches: list[str]) -> Iterator[tuple[Column, str, str]]:
+    def _lookup(self, name: str, stretches: list[str], deadline: float) -> Iterator[tuple[Column, str, str]]:
         """One pass over the table's text dimensions, as the caller. The author's samples count even without rows."""
         table = self._model.tables[name]
         if not (columns := table.texts):
@@ -147,7 +159,7 @@ class Reader:
             "WHERE lower(c.spelling) = w.lowered"
         )
         try:
-            with self._tool.caller.reading(max(0.001, self._deadline - time.monotonic())):
+            with self._tool.caller.reading(max(0.001, deadline - time.monotonic())):
                 result = results.read(sql, MOST_SPELLINGS)
         except AgentError as error:
             if error.code == spi.TIMED_OUT:

@@ -39,6 +39,10 @@ class Vocabulary:
     def meanings(self, words: Phrase) -> dict[Role, Any]:
         return self._derived.get(words, {}) | self._declared.get(words, {})
 
+    def called(self, words: Phrase, role: Role) -> list[Any]:
+        """What has this very name or synonym."""
+        return self._declared.get(words, {}).get(role, [])
+
     @staticmethod
     def _add(to: dict[Phrase, dict[Role, list[Any]]], words: Phrase, role: Role, meaning: Any) -> None:
         if words and meaning not in (known := to.setdefault(words, {}).setdefault(role, []))[-1:]:

@@ -18,7 +18,7 @@ SELECT current_setting('transaction_isolation') = 'read committed' AND (
     -- It has written, but to no catalog.
     SELECT FROM pg_class WHERE oid < 16384 AND relkind = 'r' AND 0 < pg_stat_get_xact_tuples_inserted(oid)
       + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid))) AS settled,
-  current_setting('quote_all_identifiers') || ' ' || current_user AS reader
+  current_user::text AS reader
 WHERE NOT EXISTS (SELECT FROM pg_transform WHERE false)
 """
 

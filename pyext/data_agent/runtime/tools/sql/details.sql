@@ -9,10 +9,10 @@ WITH enums AS MATERIALIZED (
 )
 SELECT coalesce(json_agg(json_build_array(
   c.oid::bigint, format('%s.%I', c.relnamespace::regnamespace, c.relname), c.relkind,
-  (SELECT left(description, $2::int) FROM pg_description WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = 0),
+  (SELECT data_agent_internal.first_characters(description, $2::int) FROM pg_description WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = 0),
   ARRAY(
     SELECT json_build_array(quote_ident(a.attname), format_type(a.atttypid, a.atttypmod),
-      (SELECT left(description, $2::int) FROM pg_description
+      (SELECT data_agent_internal.first_characters(description, $2::int) FROM pg_description
        WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = a.attnum),
       coalesce((SELECT labels FROM enums) -> a.atttypid::text, '[]'))
     FROM pg_attribute AS a

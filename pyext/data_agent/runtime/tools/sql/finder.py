@@ -98,7 +98,7 @@ def _likely_joins(tables: list[Listed], outlines: list[_Outline]) -> Iterator[tu
     called: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     holders: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for place, (table, outline) in enumerate(zip(tables, outlines, strict=True)):
-        for singular in links.singulars(table.name.lower()):
+        for singular in ranking.singulars(table.name.lower()):
             called[table.schema, singular].append(place)
         for column in outline.columns:
             holders[table.schema, column.lower()].append(place)

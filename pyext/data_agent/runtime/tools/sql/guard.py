@@ -54,8 +54,9 @@ def check(query: Query, caller: Caller, functions: list[list[str]], locate: Call
 
 
 def edited(query: Query, edits: list[Edit]) -> str:
+    """Insertions at one position keep their order."""
     pieces, position = [], 0
-    for start, end, text in sorted(edits):
+    for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [query.text[position:start], text.encode()]
         position = end
     return b"".join([*pieces, query.text[position:]]).decode()

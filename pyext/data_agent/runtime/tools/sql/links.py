@@ -8,6 +8,7 @@ from os.path import commonprefix
 
 from . import ranking
 from .describing import Column, Key, Table
+from .ranking import singulars
 
 # Each table to join, with its condition.
 Path = list[tuple[Table, str]]
@@ -21,10 +22,6 @@ _KINDS = {
     "text": re.compile(r"text|character|citext"),
 }
 MOST_JOINS = 3
-
-
-def singulars(name: str) -> set[str]:
-    return {re.sub("ies$", "y", name), name.removesuffix("es"), name.removesuffix("s")}
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ... import names
 from ...errors import AgentError
-from . import guard, links, parsing, references
+from . import dialects, guard, links, parsing, references
 from .describing import Column, Table
 from .guard import Edit
 from .parsing import name_of, within
@@ -61,8 +61,8 @@ def _joins(query: _Query) -> Iterator[Edit]:
             continue
         found = [resolved for side in known if (resolved := side.resolved())]
         subjects = [links.subject(query.tables, *each) for each in found]
-        # Two tables may share one key, so a join of two that are both referred to is left alone.
-        are_own_keys = all(
+        # Two tables may share one key, so a join of two of one name that are both referred to is left alone.
+        are_own_keys = len({column.name for _, column in found}) == 1 and all(
             subject == (table.oid, column.name) for subject, (table, column) in zip(subjects, found, strict=True)
         )
         if len(found) == 2 and (None in subjects or subjects[0] == subjects[1] or are_own_keys):
@@ -139,21 +139,41 @@ def _functions(query: _Query) -> Iterator[Edit]:
             yield *query.span(node), f"EXTRACT({name[0].upper()} FROM {query.text(*query.span(arguments[0]))})"
 
 
-def _counts_divided(query: _Query) -> Iterator[Edit]:
-    """A count divided by a count is a ratio, but PostgreSQL would cut its fraction off."""
-    for node, _ in query.nodes:
+def _is_whole_total(node: Any, scopes: Scopes) -> bool:
+    """A count, or a sum of whole numbers, also inside nullif or coalesce."""
+    while inner := (node.get("CoalesceExpr", {}).get("args") or [_nullif_value(node)])[0]:
+        node = inner
+    call = node.get("FuncCall", {})
+    name = name_of(call.get("funcname", []))
+    if name != ("sum",):
+        return name == ("count",)
+    (value,) = call["args"][:1] if "args" in call else [{}]
+    branches = [each["CaseWhen"]["result"] for each in value.get("CaseExpr", {}).get("args", [])] or [value]
+    # The sum of bigints is a numeric.
+    kinds = (found[1].type if (found := _resolved(each, scopes)) else each.get("A_Const", {}) for each in branches)
+    return all(kind in ("smallint", "integer") if isinstance(kind, str) else "ival" in kind for kind in kinds)
+
+
+def _nullif_value(node: Any) -> Any:
+    return node["A_Expr"]["lexpr"] if node.get("A_Expr", {}).get("kind") == "AEXPR_NULLIF" else None
+
+
+def _totals_divided(query: _Query) -> Iterator[Edit]:
+    """One whole total divided by another is a ratio, but PostgreSQL would cut its fraction off."""
+    for node, scopes in query.nodes:
         division = node.get("A_Expr", {})
-        call = division.get("lexpr", {}).get("FuncCall", {})
-        if (
-            call
-            and "over" not in call
-            and name_of(division["name"]) == ("/",)
-            and name_of(call["funcname"]) == ("count",)
-        ):
-            divisors = (name_of(each["funcname"]) for each in within(division["rexpr"], "funcname"))
-            if ("count",) in divisors and not any(within(division["rexpr"], "typeName")):
-                end = query.span(division["lexpr"])[1]
-                yield end, end, "::numeric"
+        if name_of(division.get("name", [])) == ("/",) and "lexpr" in division:
+            dividend = division["lexpr"]
+            product = dividend.get("A_Expr", {})
+            factors = [product.get(side, {}) for side in ("lexpr", "rexpr")]
+            if name_of(product.get("name", [])) == ("*",):  # As in 100 * count(x).
+                dividend = next((a for a, b in (factors, factors[::-1]) if "ival" in b.get("A_Const", {})), {})
+            if _is_whole_total(dividend, scopes) and _is_whole_total(division["rexpr"], scopes):
+                yield division["location"], division["location"], "* 1.0 "
+
+
+def truncates_a_ratio(sql: str, tables: list[Table]) -> bool:
+    return any(_totals_divided(_Query(sql, tables)))
 
 
 def _labels(query: _Query) -> Iterator[Edit]:
@@ -181,7 +201,11 @@ def _grouping(query: _Query) -> Iterator[Edit]:
                     yield end, end, f", {query.text(*query.span(target['val']))}"
 
 
-_RULES = _joins, _qualifiers, _missing_table, _functions, _counts_divided, _labels
+def _foreign_calls(query: _Query) -> Iterator[Edit]:
+    return dialects.foreign_calls(query.parsed)
+
+
+_RULES = _foreign_calls, _joins, _qualifiers, _missing_table, _functions, _totals_divided, _labels
 
 
 def mended(sql: str, tables: list[Table], error_code: str | None) -> str | None:

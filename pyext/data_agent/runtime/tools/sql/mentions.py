@@ -8,7 +8,7 @@ from contextlib import suppress
 from ...backend import spi
 from ...backend.caller import Caller
 from ...errors import AgentError
-from . import links, ranking
+from . import ranking
 from .describing import Table, literal
 
 # This comes before every question's first model call, so it looks only at the start of a few tables, and briefly.
@@ -51,7 +51,7 @@ def phrases(question: str, is_thorough: bool) -> list[str]:
         # Alone, "in" is a word and "IN" may be India.
         if len(first[0]) > 1 and not first[0].isdigit() and (stems[first[0].lower()] or first[0].isupper()):
             found.add(first[0].lower())
-    return sorted(found.union(*map(links.singulars, (phrase for phrase in found if len(phrase) > 3))))
+    return sorted(found.union(*map(ranking.singulars, (phrase for phrase in found if len(phrase) > 3))))
 
 
 def _is_part(phrase: str, other: str) -> bool:
@@ -84,7 +84,7 @@ def named(question: str, wanted: list[str], tables: list[Table], caller: Caller,
     # A common word is worth a mention only if the table spells it otherwise, and it is no word of the schema: a small
     # model filters on whatever it is told of, and "payment" may be both a table and some other table's value.
     spelt = [name for table in tables for name in (table.bare_name, *(each.name for each in table.columns))]
-    ordinary = set().union(*map(links.singulars, ranking.words(" ".join(spelt) if whole else "")))
+    ordinary = set().union(*map(ranking.singulars, ranking.words(" ".join(spelt) if whole else "")))
     marked = phrases(question, is_thorough=False) if whole else []
     whole = [each for each in whole if each.lower() in marked or not (each in question or each.lower() in ordinary)]
     longest = sorted(whole, key=len, reverse=True)[:MOST_VALUES]

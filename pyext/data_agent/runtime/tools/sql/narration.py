@@ -28,7 +28,7 @@ def in_words(result: Json) -> str:
         text = f"{columns[0]}: {', '.join(row[0] for row in rows)}"
     else:
         text = "\n".join(", ".join(map("{}: {}".format, columns, row)) for row in rows)
-    if result["truncated"] or len(rows) < len(table["data"]):
-        total = f"{'at least ' * result['truncated']}{len(table['data'])}"
+    if result.get("truncated") or len(rows) < len(table["data"]):
+        total = f"{'at least ' * bool(result.get('truncated'))}{len(table['data'])}"
         text += f"\n(The first {len(rows)} of {total} rows.)"
     return text

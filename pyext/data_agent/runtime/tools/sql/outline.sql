@@ -12,8 +12,8 @@ FROM (
   SELECT oid, place, has_table_privilege(oid, 'SELECT') AS whole
   FROM unnest((SELECT $1::oid[])) WITH ORDINALITY AS listed (oid, place) OFFSET 0
 ) AS wanted, LATERAL (
-  SELECT min(left(description, 1000)) FILTER (WHERE objsubid = 0) AS of_table,
-         string_agg(left(description, 300), ' ') FILTER (WHERE objsubid > 0) AS of_columns
+  SELECT min(data_agent_internal.first_characters(description, 1000)) FILTER (WHERE objsubid = 0) AS of_table,
+         string_agg(data_agent_internal.first_characters(description, 300), ' ') FILTER (WHERE objsubid > 0) AS of_columns
   FROM pg_description
   WHERE objoid = wanted.oid AND classoid = 'pg_class'::regclass
     AND (objsubid = 0 OR wanted.whole OR has_column_privilege(objoid, objsubid::smallint, 'SELECT'))

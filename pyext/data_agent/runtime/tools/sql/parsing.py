@@ -1,8 +1,10 @@
 """The guard's first layer: one plain SELECT, and every name that it mentions."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -37,6 +39,7 @@ _AFTER_FROM = {
     "EXCEPT",
 }
 _BRANCHES = (dict, list)
+_NEW_SYNTAX = ("Json", "MergeSupportFunc")
 
 
 class Mention(Struct, frozen=True):
@@ -54,6 +57,7 @@ class Query(Struct):
     # `x.name` is a column, unless x has none of that name: then it calls the function name(x).
     row_attributes: set[str] = set()
     value_attributes: set[str] = set()
+    from_items: int = 0
 
 
 @lru_cache(maxsize=64)
@@ -101,6 +105,17 @@ def within(tree: Any, having: str, stop_at: str = "") -> Iterator[Any]:
                 yield node
 
 
+def outermost(tree: Any, having: str) -> Iterator[Any]:
+    """The nodes that have a key, and are not under another that has it."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict) and having in node:
+            yield node
+        elif type(node) in _BRANCHES:
+            pending += node.values() if isinstance(node, dict) else node
+
+
 def name_of(parts: list[Any]) -> Name:
     return tuple(part["String"]["sval"] for part in parts if "String" in part)
 
@@ -114,14 +129,40 @@ def name_end(sql: bytes, start: int, name: Name) -> int:
     return written.end()
 
 
-def _tokens(sql: bytes) -> Any:
-    return parser.scan(re.sub(rb"[\x80-\xff]", b"_", sql).decode())  # So that positions are in bytes.
+@lru_cache(maxsize=4)
+def tokens(sql: bytes) -> list[Any]:
+    """Without comments. Each has a name, a start and the position of its last byte. Do not change the result."""
+    scanned = parser.scan(re.sub(rb"[\x80-\xff]", b"_", sql).decode())  # So that positions are in bytes.
+    return [token for token in scanned if not token.name.endswith("_COMMENT")]
+
+
+def from_keyword(sql: bytes, first_item: int) -> int:
+    """Where the FROM stands whose clause has its first name or value at that position."""
+    return int([each.start for each in tokens(sql) if each.name == "FROM" and each.start < first_item][-1])
+
+
+def brackets(sql: bytes) -> list[tuple[int, int]]:
+    """Where each pair of round brackets opens and closes, in order."""
+    pairs, opened = [], []
+    for token in tokens(sql):
+        if token.name == "ASCII_40":
+            opened.append(token.start)
+        elif token.name == "ASCII_41":
+            pairs.append((opened.pop(), token.start))
+    return sorted(pairs)
+
+
+def bracketed(sql: bytes, pairs: list[tuple[int, int]], start: int, count: int) -> Iterator[str]:
+    """What the next pairs of brackets after a position hold."""
+    for _ in range(count):
+        opening, start = pairs[bisect_left(pairs, (start, 0))]
+        yield sql[opening + 1 : start].decode()
 
 
 def clause_end(sql: bytes, start: int) -> int:
     """Where the last token ends of the FROM clause that has a table at `start`."""
     depth, end = 0, start
-    for token in (each for each in _tokens(sql) if each.start >= start and not each.name.endswith("_COMMENT")):
+    for token in (each for each in tokens(sql) if each.start >= start):
         depth += (token.name == "ASCII_40") - (token.name == "ASCII_41")
         if depth < 0 or (not depth and token.name in _AFTER_FROM):
             break
@@ -134,20 +175,19 @@ def call_ends(sql: bytes) -> dict[int, int]:
     ends: dict[int, int] = {}
     closings: list[int] = []
     end, following = 0, ["", ""]
-    for token in reversed(_tokens(sql)):
+    for token in reversed(tokens(sql)):
         if token.name == "ASCII_41":
             closings.append(end if following == ["FILTER", "ASCII_40"] else token.end + 1)
         elif token.name == "ASCII_40":
             end = closings.pop()
-        if not token.name.endswith("_COMMENT"):
-            ends[token.start], following = end, [token.name, following[0]]
+        ends[token.start], following = end, [token.name, following[0]]
     return ends
 
 
 def _walk(root: Any, query: Query) -> None:
     # Each node comes with the WITH queries in its scope. Without recursion, depth costs no stack.
     pending: list[tuple[Any, frozenset[str]]] = [(root, frozenset())]
-    from_function = False
+    from_function = has_new_syntax = False
     while pending:
         node, in_scope = pending.pop()
         if isinstance(node, list):
@@ -165,16 +205,23 @@ def _walk(root: Any, query: Query) -> None:
         for key, child in node.items():
             if key != "withClause" and type(child) in _BRANCHES:
                 from_function = from_function or key == "RangeFunction"
+                has_new_syntax = has_new_syntax or key.startswith(_NEW_SYNTAX)
                 _note(key, child, in_scope, query)
                 pending.append((child, in_scope))
     if from_function:  # Its alias can stand for a plain value.
         query.value_attributes |= query.row_attributes
+    if has_new_syntax:  # To a server that is older than this parser, json_value(...) calls a function of that name.
+        for token, following in pairwise(tokens(query.text)):
+            if token.name.startswith(("JSON", "MERGE_ACTION")) and following.name == "ASCII_40":
+                word = query.text[token.start : token.end + 1].decode().lower()
+                query.functions.append(Mention((word,), token.start))
 
 
 def _note(key: str, node: Any, in_scope: frozenset[str], query: Query) -> None:
     if key in _REFUSED or (key.endswith("Stmt") and key != "SelectStmt"):
         what = _REFUSED.get(key) or key.removesuffix("Stmt").upper()
         raise AgentError(Code.FORBIDDEN, f"{what} is not allowed", _ONLY_SELECT)
+    query.from_items += key.startswith("Range") or key == "JsonTable"
     if key == "RangeVar":
         name = tuple(node[part] for part in ("catalogname", "schemaname", "relname") if part in node)
         if len(name) > 1 or name[0] not in in_scope:

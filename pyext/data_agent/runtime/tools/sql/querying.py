@@ -1,13 +1,17 @@
 """What every SQL tool shares, whether its relations are real tables or a semantic model's."""
 
+import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, suppress
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
 from ... import limits, names
+from ...backend import loop
 from ...backend.caller import Caller
 from ...definitions.draft import Draft
 from ...definitions.tool import Declared
@@ -18,18 +22,25 @@ from ...shapes import Strict
 from .. import routines
 from ..base import Invocation, Tool, object_schema, text_argument
 from ..environment import Environment
-from . import catalog, mentions, narration, parsing, ranking, references, results
+from . import catalog, mentions, narration, parsing, ranking, references, results, stored
 from .describing import Column, Table, fitting, size
 from .parsing import Name
 
 SMALLEST_PROMPT = 2000
 MOST_EXAMPLES = 5
+_SYNTAX_ERROR = "42601"
 _DESCRIPTION = "Runs one read-only PostgreSQL SELECT over this tool's tables and returns its rows."
-_SCHEMA = object_schema(["sql"], sql={"type": "string", "description": "One SELECT statement."})
+_SQL = {"type": "string", "description": "One SELECT statement."}
+ALLOW_REPEATS = {
+    "type": "boolean",
+    "description": "Only if a row is meant to be added up once for each match in a join.",
+}
 _ADVICE = (
     "Write the simplest query that answers the question. Add no filter and no join that the question does not "
     "need. Select every value that it asks for, and compute ratios in the query."
 )
+
+_PLAIN_MARKS = str.maketrans("‘’“”‐–", "''\"\"--")
 
 _indexes: catalog.Recent[ranking.Index] = catalog.Recent(8)
 
@@ -70,23 +81,37 @@ class Resource(Strict):
 
 
 def normalised(question: str) -> str:
-    return " ".join(question.casefold().split()).rstrip("?.!。？ ")
+    """The same for one question, however its letters, apostrophes and hyphens were typed."""
+    text = unicodedata.normalize("NFKC", question).casefold().translate(_PLAIN_MARKS)
+    text = re.sub(r"\b(what|who|where|when|how|there)'?s\b", r"\1 is", text).replace("'re ", " are ")
+    # A hyphen between numbers, or before one, may be a range or a minus.
+    text = re.sub(r"(?<=[^\W\d])-(?=\w)|(?<=\d)-(?=[^\W\d])", " ", text)
+    return " ".join(text.split()).rstrip("?.!。 ")
 
 
 class QueryTool(Tool, ABC):
-    """A subclass says what its relations are, in `guarded`, `tables_about` and `prompt`."""
+    """A subclass says what its relations are, in `guarded`, `tables_about`, `prompt` and `execute`."""
 
     is_guarded_query = True
     reads_data = True
 
     def __init__(self, declared: Declared, rules: Rules, verified_queries: list[Verified], caller: Caller) -> None:
-        super().__init__(declared, _DESCRIPTION, _SCHEMA)
-        # A subclass may take more than SQL, but a constrained model is offered only this.
-        self._plain_offer = Offer(self.name, f"{self.description} {_ADVICE}", self.schema)
+        super().__init__(declared, _DESCRIPTION, object_schema(["sql"], sql=_SQL, allow_repeats=ALLOW_REPEATS))
+        # A constrained model fills in every argument that it is shown, so it is offered only the SQL.
+        self._plain_offer = Offer(self.name, f"{self.description} {_ADVICE}", object_schema(["sql"], sql=_SQL))
         self.rules = rules
         self.prompt_bytes = rules.prompt_bytes
         self.verified_queries = verified_queries
-        self.caller = caller
+        self._caller = caller
+
+    @cached_property
+    def caller(self) -> Caller:
+        """Read it after catalog.refresh."""
+        return stored.with_type_schemas(self._caller)
+
+    @abstractmethod
+    def execute(self, sql: str, allow_repeats: bool, invocation: Invocation) -> Json:
+        """The result set."""
 
     @abstractmethod
     def guarded(self, sql: str) -> str:
@@ -135,11 +160,13 @@ class QueryTool(Tool, ABC):
         return "\n".join(filter(None, lines))
 
     def mended(self, arguments: Json, error_code: str | None) -> Json | None:
-        from . import mending
+        from . import dialects, mending
 
         with suppress(AgentError):
-            sql = text_argument(arguments, "sql")
-            if mended := mending.mended(sql, self.tables_of(sql), error_code):
+            written = text_argument(arguments, "sql")
+            sql = dialects.with_quoted_intervals(written) if error_code == _SYNTAX_ERROR else written
+            mended = mending.mended(sql, self.tables_of(sql), error_code) or sql
+            if mended != written:
                 return {"sql": mended}
         return None
 
@@ -163,23 +190,25 @@ class QueryTool(Tool, ABC):
             if error.code != Code.FORBIDDEN:
                 raise
 
-    def execute(self, sql: str, invocation: Invocation) -> Json:
-        catalog.refresh()
-        guarded = self.guarded(sql)
-        with self.reading(invocation):
-            result = results.read(guarded, self.rules.max_rows)
-        invocation.diagnostics["rows"] = len(result["result_set"]["data"])
-        return result | {"sql": sql, "verified_query_used": any(each.sql == sql for each in self.verified_queries)}
+    def is_verified(self, sql: str) -> bool:
+        return any(each.sql == sql for each in self.verified_queries)
 
     async def call(self, arguments: Json, invocation: Invocation) -> Json:
         sql = text_argument(arguments, "sql")
+        is_verified = self.is_verified(sql)
+        catalog.refresh()
+        execute = partial(
+            self.execute, sql, is_verified or arguments.get("allow_repeats") in (True, "true"), invocation
+        )
         try:
-            result = self.execute(sql, invocation)
+            result = await loop.while_stopped(execute) if self.rules.functions else execute()
         except AgentError as error:
             from . import teaching
 
             teaching.teach(error, sql, lambda: self.tables_of(sql))
             raise
+        invocation.diagnostics["rows"] = len(result["result_set"]["data"])
+        result |= {"sql": sql, "verified_query_used": is_verified}
         return self.with_near_values(result, lambda: references.compared_texts(sql, self.tables_of(sql)), invocation)
 
     def tables_of(self, sql: str) -> list[Table]:
@@ -195,7 +224,7 @@ class QueryTool(Tool, ABC):
         from . import values
 
         hint = values.near_misses(self, tested(), invocation.seconds)
-        return result | {"hint": hint} if hint else result
+        return result | {"hint": f"{result.get('hint', '')} {hint}".strip()} if hint else result
 
     def verified(self, question: str) -> Json | None:
         asked = normalised(question)

@@ -149,3 +149,7 @@ def totals(matches: Iterable[Scores]) -> Scores:
 
 def ordered(scores: Scores) -> list[int]:
     return sorted(sorted(scores), key=scores.__getitem__, reverse=True)
+
+
+def singulars(name: str) -> set[str]:
+    return {re.sub("ies$", "y", name), name.removesuffix("es"), name.removesuffix("s")}

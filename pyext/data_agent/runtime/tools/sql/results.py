@@ -7,10 +7,10 @@ from ... import jsontext, limits
 from ...backend import spi
 from ...jsontext import Json
 
-_BOOLEAN, _NUMERIC, _BPCHAR, _VARCHAR = 16, 1700, 1042, 1043
+_BOOLEAN, _MONEY, _NUMERIC, _BPCHAR, _VARCHAR = 16, 790, 1700, 1042, 1043
 # Under the names that Snowflake's clients know. Every other type is text.
 _TYPE_NAMES = {
-    **dict.fromkeys((20, 21, 23, _NUMERIC), "fixed"),
+    **dict.fromkeys((20, 21, 23, _MONEY, _NUMERIC), "fixed"),
     **dict.fromkeys((700, 701), "real"),
     **dict.fromkeys((114, 3802), "variant"),
     _BOOLEAN: "boolean",
@@ -20,6 +20,11 @@ _TYPE_NAMES = {
     1114: "timestamp_ntz",
     1184: "timestamp_tz",
 }
+# Their own output is t or f, and an amount in the session's currency format.
+_SPELT_OUT = {
+    _BOOLEAN: "{}::pg_catalog.bool::pg_catalog.text",
+    _MONEY: "{}::pg_catalog.money::pg_catalog.numeric::pg_catalog.text",
+}
 _DIGITS = {21: 5, 23: 10, 20: 19}
 _FIRST_USER_OID = 16384
 # These run on the caller's search path, so they qualify every name.
@@ -27,6 +32,7 @@ _DOMAIN = """
 SELECT typbasetype AS base, typtypmod FROM pg_catalog.pg_type
 WHERE oid OPERATOR(pg_catalog.=) $1::pg_catalog.oid AND typtype OPERATOR(pg_catalog.=) 'd'
 """
+_IS_LONG = "data_agent_internal.first_characters({cell}, {most}) OPERATOR(pg_catalog.<>) {cell}"
 _CAPPED = """
 SELECT CASE WHEN pg_catalog.sum(pg_catalog.octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING)
                  OPERATOR(pg_catalog.>) {most_bytes} THEN '' ELSE value END AS value, cut
@@ -60,12 +66,12 @@ def read(sql: str, most_rows: int) -> Json:
     listed = f" ({', '.join(cells)})" if cells else ""
     texts = ", ".join(_as_text(cell, oid) for cell, (_, oid, _) in zip(cells, columns, strict=True))
     most = limits.CELL_CHARACTERS
-    shortened = ", ".join(f"pg_catalog.left({cell}, {most})" for cell in cells)
-    longest = ", ".join(["0", *(f"pg_catalog.length({cell})" for cell in cells)])
+    shortened = ", ".join(f"data_agent_internal.first_characters({cell}, {most})" for cell in cells)
+    are_long = (_IS_LONG.format(cell=cell, most=most) for cell in cells)
     # Each OFFSET 0 keeps the planner from computing a cell once for each place that uses it.
     rows, truncated = capped(
         f"SELECT pg_catalog.to_json(ARRAY[{shortened}]::pg_catalog.text[])::pg_catalog.text, "
-        f"greatest({longest}) OPERATOR(pg_catalog.>) {most} "
+        f"{' OR '.join(['false', *are_long])} "
         f"FROM (SELECT {texts} FROM (SELECT * FROM ({sql}\n) AS asked LIMIT {most_rows + 1}) "
         f"AS cells{listed} OFFSET 0) AS texts{listed}",
         most_rows,
@@ -89,7 +95,7 @@ def read(sql: str, most_rows: int) -> Json:
 
 def _as_text(cell: str, oid: int) -> str:
     # concat uses the type's own output, as psql shows it, where a cast might run someone's function.
-    text = f"{cell}::pg_catalog.bool::pg_catalog.text" if oid == _BOOLEAN else f"pg_catalog.concat({cell})"
+    text = _SPELT_OUT.get(oid, "pg_catalog.concat({})").format(cell)
     return f'(CASE WHEN pg_catalog.num_nulls({cell})::pg_catalog.bool THEN NULL ELSE {text} END) COLLATE pg_catalog."C"'
 
 

@@ -35,7 +35,9 @@ FROM unnest((SELECT $1::oid[]), (SELECT $2::oid[])) AS range (first, last), LATE
 
 class _Listing:
     def __init__(self, patterns: tuple[Pattern, ...]) -> None:
-        self.tables = [table for table in tables.matching(patterns) if table.is_readable]
+        found = tables.matching(patterns)
+        tables.require_listed(patterns, found)
+        self.tables = [table for table in found if table.is_readable]
         self.offered = {table.oid for table in self.tables}
         self.width = sum(table.width for table in self.tables)
         by_oid, step = sorted(self.tables, key=lambda table: table.oid), len(self.tables) // _RANGES + 1

@@ -9,12 +9,15 @@ from ... import names
 from ...backend import spi
 from ...backend.caller import Caller
 from ...errors import AgentError, Code
-from . import catalog
+from . import catalog, stored
 from .guard import Edit
 from .parsing import Mention
+from .ranking import singulars
+from .selects import Relation
 
 # A schema and a table, or None for all of its tables.
 Pattern = tuple[str, str | None]
+_HAS_SCHEMA = "SELECT true FROM pg_namespace WHERE nspname = $1::name"
 
 
 class Listed(Struct, array_like=True, gc=False):
@@ -45,10 +48,7 @@ def _named(name: str, caller: Caller, patterns: tuple[Pattern, ...]) -> list[Lis
     return known[name]
 
 
-def locate(
-    mention: Mention, caller: Caller, patterns: tuple[Pattern, ...], remedy: Callable[[str], str]
-) -> Edit | None:
-    """Writes the schema before a bare name, so that the search path cannot lead it elsewhere."""
+def find(mention: Mention, caller: Caller, patterns: tuple[Pattern, ...], remedy: Callable[[str], str]) -> Listed:
     found = _named(mention.name[-1], caller, patterns)
     if len(mention.name) > 1:
         found = [table for table in found if table.schema == mention.name[-2]]
@@ -60,14 +60,47 @@ def locate(
     if len(found) > 1:
         message = f"{names.display(*mention.name)} could mean {' or '.join(map(str, found[:10]))}"
         raise AgentError(Code.INVALID, message, "Write the schema before it.")
-    return None if len(mention.name) > 1 else (mention.start, mention.start, names.quote(found[0].schema) + ".")
+    return found[0]
+
+
+def pinned(mention: Mention, table: Listed) -> Edit | None:
+    """Writes the schema before a bare name, so that the search path cannot lead it elsewhere."""
+    return None if len(mention.name) > 1 else (mention.start, mention.start, names.quote(table.schema) + ".")
+
+
+def relation(table: Listed, caller: Caller) -> Relation:
+    known: dict[int, Relation] = catalog.remembered(caller, "relations", dict)
+    if table.oid not in known:
+        (found,) = stored.read([(table.schema, table.name)])
+        if not found:
+            raise AgentError(Code.NOT_FOUND, f"table {table} has just been dropped or renamed", "Try again.")
+        readable = {name for name, column in found.columns.items() if column.is_readable}
+        keys = [key for key in found.keys if readable.issuperset(key)]
+        # A view has neither keys nor row addresses. If its own id repeats in a join, so does what the id stands for.
+        own_ids = ("id", *(f"{noun}{end}" for noun in sorted(singulars(table.name)) for end in ("_id", "id")))
+        identity = found.row_address or next(iter(keys), [name for name in own_ids if name in readable][:1])
+        casts = found.numeric_casts
+        known[table.oid] = Relation(table.name, found.columns, found.keys, identity, casts=casts, named_keys=keys)
+    return known[table.oid]
+
+
+def require_listed(patterns: Sequence[Pattern], found: list[Listed]) -> None:
+    """Without a table that its author listed, a model would answer from a similar one."""
+    present = {(table.schema, table.name) for table in found}
+    homes = {table.schema for table in found}
+    for schema, name in patterns:
+        if (schema, name) in present or (name is None and (schema in homes or spi.value(_HAS_SCHEMA, schema))):
+            continue
+        what = f"table {names.display(schema, name)}" if name else f"schema {names.display(schema)}"
+        message = f"a SQL tool lists {what}, which was dropped or renamed"
+        raise AgentError(Code.WRONG_STATE, message, "Put it back, or replace the definition with its new name.")
 
 
 def read_pattern(text: str, caller: Caller, schemas: list[str]) -> Pattern:
     """Checks that `schema.*` or `[schema.]table` names something."""
     if text.strip().endswith(".*"):
         schema, _ = names.parse(text.strip().removesuffix("*") + "every", caller.database)
-        if schema and spi.value("SELECT true FROM pg_namespace WHERE nspname = $1::name", schema):
+        if schema and spi.value(_HAS_SCHEMA, schema):
             return schema, None
         raise AgentError(Code.NOT_FOUND, f'schema "{schema}" does not exist', "Check its spelling and its quotes.")
     schema, name = names.parse(text, caller.database)

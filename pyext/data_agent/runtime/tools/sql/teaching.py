@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from ... import names
 from ...errors import AgentError
-from . import links, parsing, references
+from . import links, parsing, ranking, references
 from .describing import Column, Table
 from .references import Reference
 
@@ -36,7 +36,7 @@ _INSTEAD = {
 def _likeness(wrong: str, table: Table, column: Column) -> float:
     """A guess often leaves out a prefix, or adds the table's name."""
     guess, real = (re.sub(r"[\W_]", "", name.lower()) for name in (wrong, column.name))
-    with_table = (singular + real for singular in links.singulars(table.bare_name.lower()))
+    with_table = (singular + real for singular in ranking.singulars(table.bare_name.lower()))
     ratio = max(SequenceMatcher(None, guess, name).ratio() for name in (real, *with_table))
     return ratio + 0.4 * (len(guess) > 1 and real.endswith(guess))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 import msgspec
 from msgspec import Struct
@@ -15,16 +15,18 @@ from ...errors import AgentError, choose_from, nearest
 from ...jsontext import Json
 from ...models.messages import wire_name
 from ..base import Invocation, Setting, Tool, object_schema, text_argument
-from . import catalog, guard, parsing, schema, tables
+from . import catalog, guard, parsing, results, schema, tables
 from .describing import FULL, Table
-from .parsing import Name
+from .parsing import Mention, Name
 from .querying import Lookup, QueryTool, Resource, Rules, Verified
-from .tables import Pattern
+from .tables import Listed, Pattern
+from .totals import Watched
 from .values import ValueLookup
 
 _HEADING_BYTES = 220
 _MOST_COMPARED = 200
 _MOST_FOUND = 8
+_TRUNCATED = "Dividing whole numbers has dropped the fraction. For a ratio, cast one to numeric and query again."
 
 
 class _Resource(Resource):
@@ -95,8 +97,23 @@ class SqlTool(QueryTool):
         return schema.load(self.caller, self._patterns, room)
 
     def guarded(self, sql: str) -> str:
-        locate = partial(tables.locate, caller=self.caller, patterns=self._patterns, remedy=self._remedy)
-        return guard.check(parsing.parse(sql), self.caller, self.rules.functions, locate)
+        return guard.check(
+            parsing.parse(sql), self.caller, self.rules.functions, lambda each: tables.pinned(each, self._find(each))
+        )
+
+    def _find(self, mention: Mention) -> Listed:
+        return tables.find(mention, self.caller, self._patterns, self._remedy)
+
+    def execute(self, sql: str, allow_repeats: bool, invocation: Invocation) -> Json:
+        watched = Watched(sql, lambda mention: tables.relation(self._find(mention), self.caller), allow_repeats)
+        guarded = self.guarded(watched.sql)
+        with watched.explained(), self.reading(invocation):
+            result = results.read(guarded, self.rules.max_rows)
+        if ("/",) in parsing.parse(sql).operators and not self.is_verified(sql):
+            from . import mending
+
+            result |= {"hint": _TRUNCATED} if mending.truncates_a_ratio(sql, self.tables_of(sql)) else {}
+        return result
 
     def _remedy(self, name: str) -> str:
         known = self.visible.tables

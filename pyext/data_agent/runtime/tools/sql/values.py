@@ -27,7 +27,8 @@ _MOST_PIECES = 24
 _CANDIDATES = """
 SELECT value FROM (
   SELECT value, pg_catalog.lower(value COLLATE pg_catalog."default") AS lowered FROM (
-    SELECT DISTINCT pg_catalog.left(pg_catalog.concat(value), {characters}) COLLATE pg_catalog."C" AS value
+    SELECT DISTINCT data_agent_internal.first_characters(pg_catalog.concat(value), {characters})
+                    COLLATE pg_catalog."C" AS value
     FROM ({sql}
     ) AS asked (value) WHERE pg_catalog.num_nonnulls(value)::pg_catalog.bool) AS different OFFSET 0
 ) AS prepared

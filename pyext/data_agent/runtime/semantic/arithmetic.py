@@ -1,0 +1,121 @@
+"""Arithmetic as the author of a metric means it, where PostgreSQL's own rules would give another number."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from ..tools.sql import guard, parsing
+from ..tools.sql.parsing import name_of
+from .model import Metric, Model
+
+_SELECT = "SELECT "
+# After these tokens a slash is part of OPERATOR(...), or divides what is numeric already.
+_LEFT_ALONE = ("ASCII_40", "ASCII_46", "NUMERIC")
+_TAKES_SOME_ROWS = re.compile(r"\b(filter|case)\b", re.IGNORECASE)
+
+
+def exact(sql: str) -> str:
+    """Makes every division keep its fraction, and a cast to money give a number, as a column of money does."""
+    if "/" not in sql and "money" not in sql.lower():
+        return sql
+    query = parsing.parse(sql)
+    edits: list[guard.Edit] = []
+    for before, token in pairwise(parsing.tokens(query.text)):
+        end = token.end + 1
+        if token.name == "ASCII_47" and before.name not in _LEFT_ALONE:
+            # * and / bind alike and from the left, so this turns the whole dividend into a numeric.
+            edits.append((token.start, token.start, "* 1::numeric "))
+        elif before.name == "TYPECAST" and re.match(
+            rb"(?i)money\b(?!\s*\[|::numeric)", query.text[token.start : end + 20]
+        ):
+            edits.append((end, end, "::numeric"))
+    return guard.edited(query, edits)
+
+
+class _Total(Struct):
+    """An aggregate, or a metric that a derived one names."""
+
+    start: int
+    end: int
+    is_sum: bool
+    table: str
+    takes_some_rows: bool
+
+
+class _Formula:
+    """A sum over no rows is NULL in SQL, and would make NULL of everything that is computed from it."""
+
+    def __init__(self, model: Model, metric: Metric) -> None:
+        self._model, self._metric = model, metric
+        self._query = parsing.parse(_SELECT + metric.sql)
+        self._ends = parsing.call_ends(self._query.text)
+        self._tokens = parsing.tokens(self._query.text)
+
+    def sql(self) -> str:
+        select = parsing.tree(self._query.text.decode())["stmts"][0]["stmt"]["SelectStmt"]
+        root = select["targetList"][0]["ResTarget"]["val"]
+        zeroed: dict[int, _Total] = {}
+        edits: list[guard.Edit] = []
+        for operation in (node["A_Expr"] for node in parsing.within(root, "A_Expr") if "lexpr" in node["A_Expr"]):
+            operator = name_of(operation["name"])[-1]
+            if operator in ("+", "-"):
+                zeroed |= {each.start: each for each in self._totals({"A_Expr": operation}) if each.is_sum}
+            elif operator == "/" and (right := list(self._totals(operation["rexpr"], with_divisors=True))):
+                left = self._totals(operation["lexpr"])
+                # A share of other rows is 0 when there are none. Over the same rows, NULL means that it is not known.
+                tables = {each.table for each in right}
+                zeroed |= {e.start: e for e in left if e.is_sum and (e.takes_some_rows or tables != {e.table})}
+                edits += self._guarded_divisor(operation)
+        for total in zeroed.values():
+            edits += (total.start, total.start, "coalesce("), (total.end, total.end, ", '0')")
+        sql = guard.edited(self._query, edits).removeprefix(_SELECT)
+        totals = list(self._totals(root, with_divisors=True))
+        columns = (node["ColumnRef"]["location"] for node in parsing.within(root, "ColumnRef"))
+        is_plain = all(any(each.start <= place < each.end for each in totals) for place in columns)
+        if not (zeroed and is_plain):
+            return sql
+        # Where none of its totals has a value there is no data, and 0 would hide that.
+        texts = dict.fromkeys(self._query.text[each.start : each.end].decode() for each in totals)
+        return f"(CASE WHEN {' IS NOT NULL OR '.join(texts)} IS NOT NULL THEN {sql} END)"
+
+    def _guarded_divisor(self, division: Any) -> list[guard.Edit]:
+        """One group with nothing to divide by gets NULL, and does not fail the others."""
+        if division["rexpr"].get("A_Expr", {}).get("kind") == "AEXPR_NULLIF":
+            return []
+        after = (each for each in self._tokens if each.start > division["location"])
+        first = next(each for each in after if each.name not in ("ASCII_43", "ASCII_45"))
+        is_slot = self._query.text[first.start : first.end + 1].decode() in self._metric.parts
+        end = first.end + 1 if is_slot else self._ends[first.start]
+        return [(first.start, first.start, "nullif("), (end, end, ", '0')")]
+
+    def _totals(self, root: Any, with_divisors: bool = False) -> Iterator[_Total]:
+        """Those whose NULL would make this value NULL, through plain arithmetic."""
+        pending = [root]
+        while pending:
+            ((kind, node),) = pending.pop().items()
+            function = name_of(node.get("funcname", []))[-1:]
+            if kind == "ColumnRef" and (slot := name_of(node["fields"])[-1]) in self._metric.parts:
+                part, start = self._model.metrics[slot], node["location"]
+                is_selective = bool(_TAKES_SOME_ROWS.search(part.sql))
+                yield _Total(start, start + len(slot), part.aggregation == "sum", part.table, is_selective)
+            elif function in (("sum",), ("count",)):
+                start, end = node["location"], self._ends[node["location"]]
+                is_selective = bool(_TAKES_SOME_ROWS.search(self._query.text[start:end].decode()))
+                yield _Total(start, end, function == ("sum",), self._metric.table, is_selective)
+            elif function in (("round",), ("abs",)):
+                pending.append(node["args"][0])
+            elif kind == "TypeCast":
+                pending.append(node["arg"])
+            elif kind == "A_Expr" and node["kind"] == "AEXPR_NULLIF" and with_divisors:
+                pending.append(node["lexpr"])
+            elif kind == "A_Expr" and (operator := name_of(node["name"])[-1]) in ("+", "-", "*", "/"):
+                sides = ("lexpr",) if operator == "/" and not with_divisors else ("lexpr", "rexpr")
+                pending += (node[side] for side in sides if side in node)
+
+
+def with_empty_sums(model: Model, metric: Metric) -> str:
+    """The metric's SQL, in which a sum that has nothing to add up counts as 0 beside the other totals."""
+    return _Formula(model, metric).sql() if re.search("[-+/]", metric.sql) else metric.sql

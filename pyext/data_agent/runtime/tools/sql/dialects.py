@@ -1,0 +1,64 @@
+"""MySQL's and SQL Server's ways with dates and NULLs, which small models bring along, rewritten as PostgreSQL's."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from . import parsing
+from .guard import Edit
+from .parsing import Query
+
+# Text in quotes matches first, so that it stays as it is.
+_BARE_INTERVAL = re.compile(r"(?i)'[^']*'|\"[^\"]*\"|\binterval\s+(\d+)\s+(year|month|week|day|hour|minute|second)s?\b")
+_SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+# By name and number of arguments.
+_TEMPLATES = {
+    ("datediff", 2): "(({0})::date - ({1})::date)",
+    ("date_sub", 2): "({0} - {1})",
+    ("date_add", 2): "({0} + {1})",
+    ("ifnull", 2): "coalesce({0}, {1})",
+    ("curdate", 0): "CURRENT_DATE",
+    ("getdate", 0): "now()",
+}
+
+
+def with_quoted_intervals(sql: str) -> str:
+    """INTERVAL 7 DAY does not parse, so it is mended in the text."""
+    return _BARE_INTERVAL.sub(lambda found: f"INTERVAL '{found[1]} {found[2].lower()}'" if found[1] else found[0], sql)
+
+
+def _arguments(text: bytes, start: int, end: int) -> list[str]:
+    """Of the call between those positions."""
+    depth, cuts = 0, []
+    for token in (each for each in parsing.tokens(text) if start <= each.start < end):
+        depth -= token.name in ("ASCII_41", "ASCII_93")
+        if (token.name, depth) in (("ASCII_40", 0), ("ASCII_41", 0), ("ASCII_44", 1)):
+            cuts.append(token.start)
+        depth += token.name in ("ASCII_40", "ASCII_91")
+    found = (text[before + 1 : after].decode().strip() for before, after in pairwise(cuts))
+    return list(filter(None, found))
+
+
+def _difference(name: str, unit: str, first: str, last: str) -> str | None:
+    """DATEDIFF counts the midnights between two moments, and TIMESTAMPDIFF the whole units."""
+    if name == "datediff":
+        return _TEMPLATES["datediff", 2].format(last, first) if unit == "day" else None
+    if unit == "year":
+        return f"EXTRACT(YEAR FROM age({last}, {first}))"
+    seconds = f"EXTRACT(EPOCH FROM ({last})::timestamp - ({first})::timestamp)"
+    return f"trunc({seconds} / {_SECONDS_IN[unit]})" if unit in _SECONDS_IN else None
+
+
+def foreign_calls(query: Query) -> Iterator[Edit]:
+    """One at a time, since such a call may hold another."""
+    ends = parsing.call_ends(query.text)
+    known = {"timestampdiff", *(name for name, _ in _TEMPLATES)}
+    for call in (each for each in query.functions if len(each.name) == 1 and each.name[0] in known):
+        name, given = call.name[0], _arguments(query.text, call.start, ends[call.start])
+        if name in ("datediff", "timestampdiff") and len(given) == 3:
+            written = _difference(name, given[0].strip("'").lower(), *given[1:])
+        else:
+            written = _TEMPLATES.get((name, len(given)), "").format(*given)
+        if written:
+            yield call.start, ends[call.start], written
+            return

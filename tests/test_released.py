@@ -1,0 +1,128 @@
+"""The two promises: what a release stored opens whole in this one, and programs that follow its docs keep working."""
+
+import io
+import json
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from data_agent.installer.install import install
+from support import clusters
+from support.clusters import TOTAL
+from support.database import answer, following, raises, results, schema_dump
+from support.examples import EXAMPLE, run_examples
+from support.model_server import call, query
+from support.semantic import table
+
+# One commit for each storage format.
+RELEASES = {"0.1.0": "2625d0a"}
+ROOT = Path(__file__).parent.parent
+SEMANTIC = {"tables": [table("orders", key="id", dimensions=["seller"], metrics=["per_order = sum(id) / count(*)"])]}
+VIEW_COLUMNS = """
+SELECT table_name, string_agg(quote_ident(column_name), ', ' ORDER BY ordinal_position) FROM information_schema.columns
+WHERE table_schema = 'data_agent' GROUP BY 1 ORDER BY 1
+"""
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output(["git", "archive", RELEASES[request.param]], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def old_command(release, *arguments, input=None):
+    command = [sys.executable, "-c", "from data_agent.cli.main import main; main()", *arguments]
+    subprocess.run(command, cwd=release / "pyext", input=input, text=True, capture_output=True, check=True)
+
+
+def store_one_of_everything(db, model):
+    clusters.open_shop(db, model)
+    db.owner.do("""
+        CREATE TABLE shop.notes (id int PRIMARY KEY, body text); INSERT INTO shop.notes VALUES (1, 'a leaking tent');
+        GRANT ALL ON shop.notes TO alice;
+        CREATE FUNCTION shop.note(body text) RETURNS int LANGUAGE sql
+          AS 'INSERT INTO shop.notes VALUES (2, body) RETURNING id'""")
+    figures = {"tool_type": "sql", "tool_params": {"semantic_model": "figures"}}
+    for kind, name, spec in [
+        ("semantic_model", "figures", SEMANTIC),
+        ("search_service", "found", {"table": "notes", "text_columns": "body"}),
+        ("tool", "note", {"function": "note"}),
+        ("tool", "metrics", figures),
+        ("agent", "clerk", {"tools": ["note", "metrics"]}),
+        ("task", "filing", {"instruction": "File {query}"}),
+        ("team", "office", {"agents": [{"name": "clerk", "task": "filing"}]}),
+    ]:
+        db.owner.create(kind, f"shop.{name}", spec)
+        db.owner.grant(kind, f"shop.{name}", "alice")
+    db.owner.do("SELECT set_enabled('task', 'shop.filing', false), set_enabled('task', 'shop.filing', true)")
+    db.admin.do("SELECT set_daily_limit('bob', tokens => 100), set_identity_settings('bob', '{app.user}')")
+    db.admin.do("GRANT SELECT ON dba_ai_agent_team_history TO stranger")
+    db.postgres.do("CREATE VIEW mine AS SELECT team_name FROM dba_ai_agent_team_history")
+
+
+def test_what_a_release_stored_reads_the_same_and_works(release, new_database, model):
+    db = new_database(installed=False)
+    old_command(release, "install", "-d", db.url)
+    assert len(db.postgres.column("SELECT name FROM data_agent_internal.migrations")) == 3
+    store_one_of_everything(db, model)
+    old_command(release, "key", "set", "scripted", "-d", db.url, input="sk-lasting-key")
+    model.will(query(TOTAL), "first", "filed", call("note", body="a torn tarp"), "bob's")
+    earlier = db.alice.run("shop.analyst", thread=True)
+    db.alice.do("SELECT run_team('shop.office', 'this')")
+    waiting = db.alice.run("shop.clerk")
+    db.bob.do("""SET "app.user" = 'u1'""")
+    db.bob.run("shop.analyst")
+    assert db.alice.tool("shop.clerk", "metrics", metrics=["per_order"])["result_set"]["data"] == [["1"]]
+    views = db.postgres.rows(VIEW_COLUMNS)
+
+    def everything():
+        readers = {"dba": [db.admin], "use": [db.alice, db.bob, db.owner]}
+        rows = [
+            sorted(session.rows(f"SELECT {columns} FROM {view}"), key=str)
+            for view, columns in views
+            for session in readers[view[:3]]
+        ]
+        thread = db.alice.value("SELECT thread_messages(%s)", earlier["metadata"]["thread_id"])
+        return (
+            rows,
+            thread,
+            db.alice.rows("SELECT * FROM search('shop.found', 'tent')"),
+            db.stranger.states("team", "dba"),
+        )
+
+    before = everything()
+    install(db.url)
+    assert everything() == before
+    assert db.postgres.value("SELECT count(*) FROM mine") == 4
+
+    model.will("second", "noted", "filed again")
+    assert answer(db.alice.run("shop.analyst", following(earlier, "more"))) == "second"
+    assert "30.50" in json.dumps(model.requests[-1])
+    assert model.headers[-1]["Authorization"] == "Bearer sk-lasting-key"
+    assert results(db.alice.resume(waiting, approve=True))[0]["result"] == 2
+    assert db.alice.column("SELECT doc_id FROM search('shop.found', 'tarp')") == ["2"]
+    assert db.alice.value("SELECT run_team('shop.office', 'that')") == "filed again"
+    with raises("DA007"):
+        db.bob.run("shop.analyst")
+    # The changelog names this change of meaning. It needs no new definition.
+    assert db.alice.tool("shop.clerk", "metrics", metrics=["per_order"])["result_set"]["data"][0][0].startswith("1.50")
+
+    db.admin.do("REVOKE SELECT ON dba_ai_agent_team_history FROM stranger")
+    db.owner.do("SELECT drop_search_service('shop.found')")
+    assert schema_dump(db) == schema_dump(new_database())
+
+
+def test_the_examples_in_a_releases_docs_still_run(release, new_database, model):
+    pages = [page.read_text() for page in (*release.glob("*.md"), *sorted(release.glob("docs/*.md")))]
+    # A page that has kept its examples is run by test_docs.
+    current = [EXAMPLE.findall(page.read_text()) for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))]
+    assert sum(bool(EXAMPLE.search(page)) for page in pages) > 10
+    for page in pages:
+        if (examples := EXAMPLE.findall(page)) and examples not in current:
+            run_examples(new_database().postgres, model, page)
