@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from data_agent.installer.install import install
-from data_agent.installer.server import NEWEST_POSTGRES
+from data_agent.versions import NEWEST_POSTGRES
 from data_agent.sandbox.programs import postgres
 from support import clusters
 from support.clusters import TOTAL

@@ -236,6 +236,7 @@ def test_written_sql_cannot_add_a_row_up_twice(session):
         f"WITH t AS (SELECT kind FROM {lines} GROUP BY 1 HAVING sum(shipping) > 5) SELECT * FROM t": "orders",
         "WITH i AS (SELECT * FROM items) SELECT sum(shipping) FROM orders JOIN i ON order_id = id": "orders",
         "SELECT tier, sum(allowance) FROM customers JOIN orders ON customer_id = customers.id GROUP BY 1": "customers",
+        f"SELECT sum(shipping) FROM (SELECT shipping FROM {lines}) AS each_line": "orders",
         "SELECT count(c.id) FROM customers AS c LEFT JOIN orders ON customer_id = c.id": "customers",
     }.items():
         with raises("21000", f"a join repeats rows of {repeated}", "Pass metrics"):
@@ -244,7 +245,6 @@ def test_written_sql_cannot_add_a_row_up_twice(session):
         f"SELECT sum(shipping), count(o.id) FROM {lines} WHERE kind = 'z'",
         f"SELECT max(shipping), count(DISTINCT o.id), count(*), sum(shipping * length(kind)) FROM {lines}",
         f"SELECT sum(shipping) FILTER (WHERE kind = 'z'), avg(customer_id) FROM {lines}",
-        f"SELECT sum(shipping) FROM (SELECT shipping FROM {lines}) AS each_line",
         f"SELECT sum(shipping) OVER (PARTITION BY kind) FROM {lines} ORDER BY 1",
         f"SELECT (SELECT sum(shipping) FROM orders), count(*) FROM {lines}",
         "SELECT DISTINCT -sum(shipping)::text::int, sum(sum(shipping)) OVER () FROM orders "

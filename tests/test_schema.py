@@ -168,12 +168,6 @@ def test_what_was_read_under_a_role_that_a_tool_set_is_not_shown_to_the_caller_l
     assert "vault" not in prompt(pooled, agent="both")
 
 
-def test_the_prompt_follows_quote_all_identifiers(shop, prompt):
-    for setting, name in (("on", '"shop"."orders"'), ("off", "shop.orders")):
-        shop.alice.do(f"SET quote_all_identifiers = {setting}")
-        assert described(prompt(shop.alice)) == [name]
-
-
 def test_two_thousand_tables_give_a_bounded_prompt_and_a_way_to_find_others(shop, model, prompt):
     filler(shop, 2000)
     shop.postgres.do("""

@@ -215,3 +215,11 @@ def test_replacing_rebuilds_only_when_it_must_and_dropping_leaves_nothing(shop):
     assert shop.postgres.value("SELECT count(*) FROM pg_trigger WHERE tgrelid = 'shop.docs'::regclass") == 0
     assert shop.postgres.value("SELECT count(*) FROM pg_proc WHERE proname ~ '^search_[0-9a-f]{16}'") == 0
     assert shop.owner.notices == []
+
+
+def test_a_word_after_an_escape_in_json_is_found(shop):
+    shop.owner.do(r"""
+        CREATE TABLE shop.notes (id int PRIMARY KEY, note jsonb, path text);
+        INSERT INTO shop.notes VALUES (1, '{"text": "Dear team,\nkettles\tleak"}', 'C:\reports')""")
+    shop.owner.create("search_service", "shop.finder", {"table": "notes", "text_columns": ["note", "path"]})
+    assert [found(shop.owner, word) for word in ("kettles", "leak", "reports", "pots")] == [["1"]] * 3 + [[]]

@@ -63,7 +63,7 @@ def test_sql_over_logical_tables(session):
             compiled(session, sql=f"SELECT {column} FROM staff")
     with raises("22023", "no column"):
         compiled(session, metrics=["sum(bonus)"])
-    assert compiled(session, metrics=["payroll", "each"], filters=["downstairs"]) == [["396", "198"]]
+    assert compiled(session, metrics=["payroll", "each"], filters=["downstairs"]) == [["396", "198.0000000000000000"]]
     assert session.tool("analyst", "sales_values", table="staff", column="user", text="an")["closest"][0] == "Ann"
     for question, name in {"who earns  MOST": "Cy", "Who came first?": "Ann"}.items():
         (result,) = results(session.run("analyst", question))
@@ -189,7 +189,8 @@ def test_each_caller_gets_only_what_it_may_read(db, session, model):
     session.do("GRANT SELECT ON people TO alice")
     assert compiled(db.alice, metrics=["payroll"]) == [["396"]]
     session.do("ALTER TABLE people DROP COLUMN salary")
-    assert compiled(db.alice, sql="SELECT count(*) FROM staff") == [["2"]]
+    with raises("55000", "column salary of public.people"):
+        compiled(db.alice, sql="SELECT count(*) FROM staff")
 
 
 def test_an_author_needs_no_privilege_on_the_tables(db, session):

@@ -127,6 +127,15 @@ def test_slips_with_one_reading_are_mended_in_a_call_of_their_own(small, model):
         ("SELECT YEAR(began), EXTRACT(DAY FROM ended - began) FROM books WHERE id = 1", [["2000", "10"]]),
         ("SELECT round(count(began) / nullif(count(*), 0), 1) FROM books", [["0.5"]]),
         ("SELECT count(*) AS total FROM books HAVING total > 1", [["2"]]),
+        (
+            "SELECT DATEDIFF(IFNULL(ended, CURDATE()), began), DATEDIFF(day, began, ended) FROM books LIMIT 1",
+            [["10"] * 2],
+        ),
+        (
+            "SELECT TIMESTAMPDIFF(HOUR, began, ended), TIMESTAMPDIFF(YEAR, began, ended) FROM books LIMIT 1",
+            [["240", "0"]],
+        ),
+        ("SELECT 'INTERVAL 1 DAY' FROM books WHERE began < DATE_SUB(ended, INTERVAL 9 DAY)", [["INTERVAL 1 DAY"]]),
     ):
         model.will(step("sales", sql=sql), json.dumps({"answer": "So."}))
         response = small.alice.run(AGENT)

@@ -66,4 +66,6 @@ def test_gold_queries_return_what_psycopg_returns_unless_they_really_repeat_rows
                     response = session.run("analyst", each["question"])
                 expected = directly(session, sql)
             assert items(response, "tool_result")[0]["status"] == "success", (sql, results(response))
-            assert results(response)[0]["result_set"]["data"] == expected, sql
+            found = results(response)[0]["result_set"]["data"]
+            is_ordered = sqlglot.parse_one(sql, dialect="postgres").args.get("order")
+            assert found == expected if is_ordered else sorted(found, key=str) == sorted(expected, key=str), sql

@@ -12,10 +12,8 @@ from psycopg import sql
 
 from ..database import Connection, value
 from ..problem import Problem
+from ..versions import NEWEST_POSTGRES, OLDEST_POSTGRES, OLDEST_PYTHON
 
-OLDEST_POSTGRES = 15
-NEWEST_POSTGRES = 18
-OLDEST_PYTHON = (3, 11)
 LOCK_ATTEMPTS = 10
 Result = TypeVar("Result")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from ..installer.server import NEWEST_POSTGRES
+from ..versions import NEWEST_POSTGRES
 from ..problem import Problem
 from . import programs
 from .account import as_server_account, home, make_private_folder

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from ..installer.server import NEWEST_POSTGRES
+from ..versions import NEWEST_POSTGRES
 from ..problem import Problem
 from .account import home
 

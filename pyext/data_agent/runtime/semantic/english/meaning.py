@@ -208,9 +208,9 @@ class Interpretation:
         is_chain = any(tables <= joins.reach(self.model, each) for each in tables)
         return len(tables) == 1 or (is_chain and not tables & self.homes)
 
-    def _reached(self, named: Column | Filter) -> Column | Filter:
+    def _reached(self, named: Column | Filter, lead: str = "") -> Column | Filter:
         if named.table not in request.shared_reach(self.model, self.homes):
-            cause = f"{named.full_name} does not describe the rows of {' and '.join(sorted(self.homes))}"
+            cause = f"{lead}{named.full_name} does not describe the rows of {' and '.join(sorted(self.homes))}"
             for home in sorted(self.homes):
                 for bridge in joins.bridges(self.model, home):
                     if named.table in joins.reach(self.model, bridge) and not self.model.tables[bridge].unreadable:
@@ -285,5 +285,6 @@ class Interpretation:
             where = f'"{about.text}"' if about else "one dimension"
             raise refusal(f'"{text}" is not among the values of {where}')
         column = request.choose(self.model, text, columns, self.homes, prefer_own=bool(about))
+        self._reached(column, f'"{text}" cannot narrow this, because ')
         values = list(dict.fromkeys(value for each in holders for value in each[column]))
         return column, [{"name": column.full_name, "op": "in", "values": values}]

@@ -108,9 +108,9 @@ class Watched:
         counted = f"FILTER (WHERE num_nulls({key}) = 0 AND {self._contributes(call)})"
         different = f"count(DISTINCT ({key})) {counted}"
         test = f"count(*) {counted} > {different}"
-        # Repeats of a single row leave its average alone. Counting them, row by row, is a way to count its matches.
+        # In a group that is one row of the table, its average is unharmed, and its count is the number of its matches.
         grouped = {cell[0] for item in select.node.get("groupClause", []) if (cell := select.cell(item))}
-        if function == "avg" or (function == "count" and grouped & {source for source, _ in cells}):
+        if function != "sum" and grouped & {source for source, _ in cells}:
             test += f" AND {different} > 1"
         start, end = call["location"], self._ends[call["location"]]
         return [
