@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from data_agent.installer.install import install
-from data_agent.versions import NEWEST_POSTGRES
 from data_agent.sandbox.programs import postgres
+from data_agent.versions import NEWEST_POSTGRES
 from support import clusters
 from support.clusters import TOTAL
 from support.database import Database, answer, raises

@@ -252,3 +252,16 @@ def test_an_input_schema_as_people_type_it(shop, model):
             model.reset()
             model.will(call("same", x=2), "done")
             assert shop.postgres.run("worker")["status"] == status
+
+
+def test_the_bounds_in_an_input_schema_are_enforced(db):
+    db.postgres.do(
+        "CREATE FUNCTION refund(amount numeric, reason text DEFAULT NULL) RETURNS numeric STABLE RETURN amount"
+    )
+    schema = {"properties": {"amount": {"type": "number", "maximum": 100}, "reason": {"enum": ["torn", "late"]}}}
+    tools = [{"tool_spec": {"type": "generic", "name": "refund", "input_schema": schema}}]
+    db.postgres.create("agent", "worker", {"tools": tools, "tool_resources": {"refund": {"identifier": "refund"}}})
+    assert db.postgres.tool("worker", "refund", amount=99.5, reason=None)["result"] == 99.5
+    for arguments in ({"amount": 100.01}, {"amount": "1000"}, {"amount": 1, "reason": "bored"}):
+        with raises("22023", "is not allowed"):
+            db.postgres.tool("worker", "refund", **arguments)

@@ -245,7 +245,7 @@ def test_written_sql_cannot_add_a_row_up_twice(session):
         f"SELECT sum(shipping), count(o.id) FROM {lines} WHERE kind = 'z'",
         f"SELECT max(shipping), count(DISTINCT o.id), count(*), sum(shipping * length(kind)) FROM {lines}",
         f"SELECT sum(shipping) FILTER (WHERE kind = 'z'), avg(customer_id) FROM {lines}",
-        f"SELECT sum(shipping) OVER (PARTITION BY kind) FROM {lines} ORDER BY 1",
+        f"SELECT sum(shipping) OVER (PARTITION BY kind) FROM {lines} WHERE kind = 'z'",
         f"SELECT (SELECT sum(shipping) FROM orders), count(*) FROM {lines}",
         "SELECT DISTINCT -sum(shipping)::text::int, sum(sum(shipping)) OVER () FROM orders "
         "LEFT JOIN (SELECT DISTINCT order_id FROM items) AS i ON order_id = id GROUP BY id ORDER BY 1",

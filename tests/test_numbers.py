@@ -63,6 +63,11 @@ def test_a_plain_tool_says_when_a_ratio_was_truncated_and_adds_reals_exactly(ses
     assert rows_of(session, "SELECT sum(weight) FROM ads") != [["65042.79"]]
     for sql in ("SELECT sum(weight) FROM ads", "WITH a AS (SELECT weight AS w FROM ads) SELECT sum(w) FROM a"):
         assert compiled(session, sql=sql) == [["65042.79"]]
+    for sql in (
+        "SELECT avg(CASE WHEN spend > 1::money THEN clicks END) FROM ads",
+        "SELECT sum(took) FROM (SELECT weight * interval '1 s' AS took FROM ads) AS timed",
+    ):
+        assert compiled(session, sql=sql) == rows_of(session, sql)
     assert compiled(session, sql="SELECT round(avg(spend), 3), max(spend) FROM ads") == [["5.025", "10.00"]]
 
 

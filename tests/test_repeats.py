@@ -42,6 +42,8 @@ DOUBLED = {
     f"SELECT avg(amount), count(*) FROM {LINES}": "orders",
     f"SELECT count(o.id) FROM {LINES}": "orders",
     f"SELECT sum(CASE WHEN kind <> 'z' THEN amount ELSE 0 END) FROM {LINES}": "orders",
+    f"SELECT kind, sum(amount) OVER () FROM {LINES}": "orders",
+    f"SELECT sum(amount) FILTER (WHERE true) OVER (PARTITION BY (customer_id) ORDER BY kind) FROM {LINES}": "orders",
     "SELECT sum(o.amount) FROM orders o, customers c": "orders",
     "SELECT sum(o.amount) FROM orders o JOIN customers c ON c.id = o.customer_id "
     "JOIN customers peer ON peer.region = c.region": "orders",
@@ -62,6 +64,8 @@ HONEST = [
     f"SELECT sum(quantity), count(*), count(kind), count(DISTINCT o.id), max(amount) FROM {LINES}",
     f"SELECT sum(amount * quantity), avg(amount - quantity) FROM {LINES}",
     f"SELECT kind, sum(amount) FROM {LINES} GROUP BY 1 ORDER BY 1",
+    f"SELECT sum(amount) OVER (PARTITION BY kind ORDER BY o.id ROWS 1 PRECEDING) FROM {LINES} ORDER BY kind, o.id",
+    f"SELECT sum(sum(quantity)) OVER (), sum(amount) OVER () FROM {LINES} GROUP BY o.id, amount",
     f"SELECT o.id, count(o.id), avg(amount) FROM {LINES} GROUP BY o.id ORDER BY 1",
     f"SELECT sum(CASE WHEN kind = 'x' THEN amount ELSE 0 END), sum(ALL amount) FILTER (WHERE kind = 'y') FROM {LINES}",
     f"SELECT sum(amount / (amount - 20)) FILTER (WHERE amount <> 20 AND kind = 'x') FROM {LINES}",
@@ -73,6 +77,8 @@ HONEST = [
     f"{ONLY_X} SELECT x::text, (SELECT sum(amount) FROM x) FROM x ORDER BY 1",
     f"{ONLY_X} SELECT * FROM x UNION SELECT sum(amount) FROM x ORDER BY 1",
     "SELECT * FROM items WHERE (SELECT sum(quantity) FROM items JOIN payments USING (order_id) WHERE paid = 60) < 0",
+    f"{ONLY_X} SELECT sum(amount) FROM x, unnest(ARRAY(SELECT * FROM x ORDER BY 1 LIMIT 1)) AS one",
+    f"SELECT sum(amount) FROM {LINES} JOIN (VALUES ('x')) AS v (kind) USING (kind)",
     "SELECT sum(amount) FROM orders WHERE EXISTS (SELECT FROM items WHERE order_id = id)",
     "WITH RECURSIVE n (v) AS (SELECT 1 UNION ALL SELECT v + 1 FROM n WHERE v < 3) SELECT sum(v) FROM n",
 ]

@@ -223,3 +223,21 @@ def test_a_word_after_an_escape_in_json_is_found(shop):
         INSERT INTO shop.notes VALUES (1, '{"text": "Dear team,\nkettles\tleak"}', 'C:\reports')""")
     shop.owner.create("search_service", "shop.finder", {"table": "notes", "text_columns": ["note", "path"]})
     assert [found(shop.owner, word) for word in ("kettles", "leak", "reports", "pots")] == [["1"]] * 3 + [[]]
+
+
+def test_a_filter_compares_citext_without_case(shop):
+    shop.postgres.do("CREATE SCHEMA extensions; CREATE EXTENSION citext SCHEMA extensions")
+    shop.postgres.do("""
+        CREATE TABLE shop.notes (id int PRIMARY KEY, body text, who extensions.citext, tags extensions.citext[]);
+        INSERT INTO shop.notes VALUES (1, 'tent', 'Ann', '{Care}'), (2, 'tent', 'BOB', '{}'), (3, 'tent', NULL, NULL);
+        ALTER TABLE shop.notes OWNER TO owner""")
+    spec = {"table": "notes", "text_columns": "body", "attributes": ["who", "tags"]}
+    shop.owner.create("search_service", "shop.finder", spec)
+    for narrowed, ids in [
+        ({"@eq": {"who": "ann"}}, ["1"]),
+        ({"@not": {"@eq": {"who": "ann"}}}, ["2", "3"]),
+        ({"@gte": {"who": "b"}}, ["2"]),
+        ({"@lte": {"who": "ANN"}}, ["1"]),
+        ({"@contains": {"tags": "CARE"}}, ["1"]),
+    ]:
+        assert sorted(found(shop.owner, "tent", filter=narrowed)) == ids, narrowed

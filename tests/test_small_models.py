@@ -21,6 +21,8 @@ CREATE TABLE shop.credits (writer_id int, book_id int);
 INSERT INTO shop.writers VALUES (1, 'Ada'), (2, 'Bo');
 INSERT INTO shop.books VALUES (1, 'Sand', 2001, '2000-01-01', '2000-01-11'), (2, 'Salt', 2002, NULL, NULL);
 INSERT INTO shop.credits VALUES (1, 2), (2, 1);
+CREATE TABLE shop.printers AS SELECT 'Lima' AS town_name;
+CREATE TABLE shop.places AS SELECT 'Lima' AS town_name, 'Peru' AS country;
 GRANT SELECT ON ALL TABLES IN SCHEMA shop TO alice
 """
 
@@ -127,6 +129,11 @@ def test_slips_with_one_reading_are_mended_in_a_call_of_their_own(small, model):
         ("SELECT YEAR(began), EXTRACT(DAY FROM ended - began) FROM books WHERE id = 1", [["2000", "10"]]),
         ("SELECT round(count(began) / nullif(count(*), 0), 1) FROM books", [["0.5"]]),
         ("SELECT count(*) AS total FROM books HAVING total > 1", [["2"]]),
+        ("SELECT id FROM books WHERE title IN ('SALT') AND lower(title) = 'salt'", [["2"]]),
+        ("SELECT round(id / year, 4) FROM books WHERE id = 1", [["0.0005"]]),
+        ("SELECT round(count(*) / (SELECT max(id) FROM books), 1) FROM writers WHERE id = 1", [["0.5"]]),
+        ("SELECT title FROM shops.books WHERE id = 1", [["Sand"]]),
+        ("SELECT country FROM printers", [["Peru"]]),
         (
             "SELECT DATEDIFF(IFNULL(ended, CURDATE()), began), DATEDIFF(day, began, ended) FROM books LIMIT 1",
             [["10"] * 2],

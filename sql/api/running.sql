@@ -76,7 +76,7 @@ CREATE OR REPLACE FUNCTION data_agent.run_tool(agent_name text, tool_name text, 
 RETURNS jsonb LANGUAGE sql
 RETURN data_agent_internal.call('runs.run_tool', agent_name, tool_name, input::text)::jsonb;
 COMMENT ON FUNCTION data_agent.run_tool IS
-  'Calls one of an agent''s tools with no model, and returns its result. Your call counts as the approval.';
+  'Calls one of an agent''s tools with no model, and returns its result. Your call counts as the approval. A write is kept in history.';
 
 CREATE OR REPLACE FUNCTION data_agent.try_parse_json(input text)
 RETURNS jsonb LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$

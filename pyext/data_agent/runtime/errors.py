@@ -33,7 +33,7 @@ MEANINGS = {
     Code.IN_USE: "Another definition uses the one being dropped.",
     Code.TOO_LARGE: "Input is past a size or nesting limit.",
     Code.WRONG_STATE: "A definition is disabled, a run is not waiting, a tool called an entry point, "
-    "or this database needs `data-agent install`.",
+    "a definition has lost a table or column, a thread is busy, or this database needs `data-agent install`.",
     Code.INTERRUPTED: "The statement was cancelled or timed out. The try_ and batch forms raise this too.",
     Code.MODEL: "The model was unreachable, refused the request, or sent something that is not a reply.",
     Code.BUDGET: "The time, step or token budget ran out.",
@@ -42,7 +42,7 @@ MEANINGS = {
     Code.LOST: "In history only: the run's backend ended before the run did.",
     Code.INCOMPLETE: "The answer was cut off, refused or empty, or kept ignoring `tool_choice` or `output_schema`, "
     "or the model's calls kept failing.",
-    Code.DAILY_LIMIT: "The role or end user has used up its daily tokens or cost.",
+    Code.DAILY_LIMIT: "The role or end user has used up its daily tokens or cost, or the model has no price.",
     Code.INTERNAL: "A fault in pg-data-agent. The server log has the traceback.",
 }
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from ..versions import NEWEST_POSTGRES
 from ..problem import Problem
+from ..versions import NEWEST_POSTGRES
 from . import programs
 from .account import as_server_account, home, make_private_folder
 

@@ -6,8 +6,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from ..versions import NEWEST_POSTGRES
 from ..problem import Problem
+from ..versions import NEWEST_POSTGRES
 from .account import home
 
 

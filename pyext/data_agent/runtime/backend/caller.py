@@ -30,10 +30,7 @@ SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),
        pg_catalog.set_config('quote_all_identifiers', 'off', true), pg_catalog.set_config('array_nulls', 'on', true),
        pg_catalog.set_config('standard_conforming_strings', 'on', true)
 """
-_SWAP_ISOLATION = """
-SELECT current_setting('default_transaction_isolation') AS before,
-       set_config('default_transaction_isolation', $1, false)
-"""
+_SET_ISOLATION = "SELECT set_config('default_transaction_isolation', $1, false)"
 _READ_COMMITTED = "read committed"
 # Below 1, a float loses digits when it is printed.
 _SWAP_PATH_AND_DIGITS = """
@@ -87,16 +84,17 @@ class Caller(Struct):
         Only the default can choose the level of a transaction that PL/Python starts, so that is changed and put back.
         """
         self.commit()  # Fails now, before any work is done, where a commit is not allowed.
-        callers = spi.value(_SWAP_ISOLATION, _READ_COMMITTED)
+        callers = spi.value("SELECT current_setting('default_transaction_isolation')")
         try:
             if callers != _READ_COMMITTED:
+                spi.query(_SET_ISOLATION, _READ_COMMITTED)
                 self.commit()
             yield
         finally:
             cancel = None
             while callers != _READ_COMMITTED:
                 try:
-                    spi.query(_SWAP_ISOLATION, callers)
+                    spi.query(_SET_ISOLATION, callers)
                     self.commit()
                     break
                 except Interrupted as error:  # The session must not be left with a weaker default.

@@ -77,8 +77,6 @@ def mended_call(task: "TaskLoop") -> Reply | None:
     """The model's last call again, if its tool can see what it should have been."""
     before, last = [None, None, *task.steps][-2:]
     if before and last and (before.kind, last.kind) == ("model", "tool") and (tool := task.tool(last.name or "")):
-        arguments = tool.mended(
-            jsontext.loads(last.input or "{}"), jsontext.loads(last.diagnostics or "{}").get("code")
-        )
+        arguments = tool.mended(jsontext.loads(last.input or "{}"), jsontext.loads(last.diagnostics or "{}"))
         return Reply(calls=[Call("", tool.name, arguments)], source=builtin.SOURCE, mends=True) if arguments else None
     return None

@@ -65,6 +65,12 @@ class _Compiler:
             value = jsontext.dumps(value)
         elif value is None or isinstance(value, dict | list):
             raise _mistake(f'{operator} compares "{column.name}" with one text, number or boolean')
+        elif "citext" in column.type + column.output and column.is_array == (operator == "@contains"):
+            # PostgreSQL's own operators would compare it as text. These forms go by the type's rules, and name none.
+            extreme = {"@gte": "greatest", "@lte": "least"}.get(operator)
+            sought = f"{extreme}({left}, {_literal(value)})" if extreme else _literal(value)
+            among = left if column.is_array else f"ARRAY[{left}]"
+            return f"pg_catalog.array_position({among}, {sought}) IS NOT NULL"
         elif operator == "@contains":
             if not column.is_array:
                 raise _mistake(f'@contains is for arrays and jsonb, but "{column.name}" has type {column.type}')

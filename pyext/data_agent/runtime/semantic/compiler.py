@@ -76,8 +76,8 @@ def _test(value: str, test: Comparison, lacks_operators: bool = False) -> str:
     )
     among = f"{value} IN ({listed})"
     if lacks_operators:  # Arrays compare their items by the type's own rules, without naming an operator of it.
-        items = ",".join('"' + each.replace("\\", "\\\\").replace('"', '\\"') + '"' for each in test.values)
-        among = f"ARRAY[{value}] && {literal('{' + items + '}')}"
+        found = (f"array_position(ARRAY[{value}], {literal(each)}) = 1" for each in test.values)
+        among = f"({' OR '.join(found)})"
     if test.op in _NEGATIONS:
         return f"({among}) IS NOT TRUE"
     return among if test.op in ("=", "in") else f"{value} {test.op} {listed}"

@@ -78,8 +78,8 @@ class Tool:
         """What it knows that bears on this one question. `is_thorough` is for a model that needs all the help."""
         return ""
 
-    def mended(self, arguments: Json, error_code: str | None) -> Json | None:
-        """A constrained model's arguments with their plain slips corrected, if they have any."""
+    def mended(self, arguments: Json, diagnostics: Json) -> Json | None:
+        """A constrained model's arguments with their plain slips corrected, given what that call recorded."""
         return None
 
     def accepts(self, sql: str) -> bool:

@@ -21,6 +21,9 @@ from .routines import Routine
 from .sql import catalog, results
 
 MOST_ROWS = 1000
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+# What an author's input_schema may demand of an argument. Its type is PostgreSQL's to judge.
+_DEMANDS = _BOUNDS | {"enum", "const", "pattern", "minLength", "maxLength", "minItems", "maxItems"}
 
 
 class _Resource(Strict):
@@ -90,6 +93,16 @@ def _check_keys(given: Any, known: Any, path: str = "") -> None:
             _check_keys(value, kept, path)
 
 
+def _check_demands(name: str, value: Any, demands: Json) -> None:
+    from .. import validation
+
+    validation.check_schema(demands)
+    # JSON Schema would let "1000" pass any maximum, and PostgreSQL would then read it as a number.
+    schema = demands | {"type": "number"} if demands.keys() & _BOUNDS else demands
+    if mistake := validation.mistake(schema, value):
+        raise AgentError(Code.INVALID, f'the argument "{name}" is not allowed: {mistake.removeprefix("$: ")}')
+
+
 def build(declared: Declared, setting: Setting) -> list[Tool]:
     if declared.resource is None:
         return [ClientTool(declared)]
@@ -119,9 +132,11 @@ class FunctionTool(Tool):
         properties = {name: parameter.schema() for name, parameter in inputs.items()}
         required = list(inputs)[: len(inputs) - routine.defaults]
         given = msgspec.convert(declared.input_schema or {}, _InputSchema)
+        self._demands: dict[str, Json] = {}
         for name, described in given.properties.items():
             if parameter := _parameter_name(name, routine):
                 properties[parameter] |= described
+                self._demands[parameter] = {key: described[key] for key in described.keys() & _DEMANDS}
                 required += [parameter] if name in given.required and parameter not in required else []
         schema = {"type": "object", "properties": properties, "required": required}
         super().__init__(declared, "" if declared.description else routine.comment() or f"Calls {routine}.", schema)
@@ -134,6 +149,9 @@ class FunctionTool(Tool):
     def check_arguments(self, arguments: Json) -> None:
         _check_keys(arguments, dict.fromkeys(self._routine.inputs()))
         super().check_arguments(arguments)
+        for name, value in arguments.items():
+            if value is not None and (demands := self._demands.get(name)):
+                _check_demands(name, value, demands)
         if self.writes and self._caller.on_standby:
             message = f'tool "{self.name}" writes, and this server is a read-only standby'
             raise AgentError(Code.WRONG_STATE, message, "Run the agent on the primary.")

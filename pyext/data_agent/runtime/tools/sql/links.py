@@ -118,6 +118,18 @@ def parents(tables: list[Table], table: Table | None, alias: str) -> list[tuple[
     ]
 
 
+def namesakes(tables: list[Table], table: Table | None, alias: str) -> list[tuple[Table, str]]:
+    """The other tables that share a column with it that is named like a key, such as city_name, with that condition."""
+    return [
+        (other, _condition(alias, [column.name], other.spelt_name, [column.name]))
+        for column in (table.columns if table else ())
+        if KEY_NAME.fullmatch(_letters(column.name)) and _letters(column.name) not in _BARE_KEYS
+        for other in tables
+        if other is not table
+        and any((each.name, _kind(each)) == (column.name, _kind(column)) for each in other.columns)
+    ]
+
+
 def paths(tables: list[Table], starts: dict[int, str], goal: Table, goal_alias: str) -> list[Path]:
     """The shortest ways to a table from any of those in a query, which are given with their aliases."""
     by_oid = {table.oid: table for table in tables}

@@ -3,13 +3,15 @@
 The corrected query is a call of its own, so it passes the guard and shows in history like any other.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from ... import names
 from ...errors import AgentError
+from ...jsontext import Json
 from . import dialects, guard, links, parsing, references
-from .describing import Column, Table
+from .describing import Column, Table, literal
 from .guard import Edit
 from .parsing import name_of, within
 from .references import Reference, Scopes
@@ -26,6 +28,7 @@ class _Query:
         self.tables = tables
         self.parsed = parsing.parse(sql)
         self.nodes = list(references.nodes(sql, tables))
+        self.scopes = {id(node): scopes for node, scopes in self.nodes}
         self.call_ends = parsing.call_ends(self.parsed.text)
 
     def span(self, node: Any) -> tuple[int, int]:
@@ -44,10 +47,11 @@ def _resolved(node: Any, scopes: Scopes) -> tuple[Table, Column] | None:
 
 
 def _is_misplaced(reference: Reference) -> bool:
-    """Whether the table that it is taken from has neither that column nor one that it may be short for."""
+    """Whether the table that it is taken from has neither that column nor just one that it may be short for."""
     meant = [table for alias, table in reference.visible.items() if reference.qualifier in (None, alias)]
-    columns = (column.name.strip('"').lower() for table in meant if table for column in table.columns)
-    return all(reference.visible.values()) and not any(reference.name.lower() in name for name in columns)
+    columns = [column.name.strip('"').lower() for table in meant if table for column in table.columns]
+    name = reference.name.lower()
+    return all(reference.visible.values()) and name not in columns and sum(name in each for each in columns) != 1
 
 
 def _joins(query: _Query) -> Iterator[Edit]:
@@ -97,7 +101,7 @@ def _qualifiers(query: _Query) -> Iterator[Edit]:
 
 
 def _missing_table(query: _Query) -> Iterator[Edit]:
-    """A column of a table that the query's own tables refer to, but that it has not joined. That repeats no row."""
+    """A column of a table that the query has not joined, where only one join leads there."""
     for select, scopes in query.nodes:
         is_plain = len(select.get("fromClause", [])) == 1 and len(scopes) == 1 and all(scopes[0].values())
         if not is_plain or any(within(select["fromClause"], "RangeSubselect")):
@@ -105,14 +109,17 @@ def _missing_table(query: _Query) -> Iterator[Edit]:
         labels = {each["ResTarget"].get("name") for each in select["targetList"]}
         wanted = (Reference.of(node, scopes) for node in within(select, "ColumnRef", stop_at="SubLink"))
         for reference in (each for each in wanted if each and each.name not in labels and _is_misplaced(each)):
-            joins = [
-                f" LEFT JOIN {target.name} ON {condition} "
-                for alias, table in scopes[0].items()
-                for target, condition in links.parents(query.tables, table, names.display(alias))
-                if target.column(reference.name)
-                and target not in scopes[0].values()
-                and target.bare_name not in scopes[0]
-            ]
+            for neighbours in (links.parents, links.namesakes):
+                joins = [
+                    f" LEFT JOIN {target.name} ON {condition} "
+                    for alias, table in scopes[0].items()
+                    for target, condition in neighbours(query.tables, table, names.display(alias))
+                    if target.column(reference.name)
+                    and target not in scopes[0].values()
+                    and target.bare_name not in scopes[0]
+                ]
+                if joins:
+                    break
             if len(joins) == 1:
                 first = min(each["RangeVar"]["location"] for each in within(select["fromClause"], "RangeVar"))
                 end = parsing.clause_end(query.parsed.text, first)
@@ -139,12 +146,19 @@ def _functions(query: _Query) -> Iterator[Edit]:
             yield *query.span(node), f"EXTRACT({name[0].upper()} FROM {query.text(*query.span(arguments[0]))})"
 
 
-def _is_whole_total(node: Any, scopes: Scopes) -> bool:
-    """A count, or a sum of whole numbers, also inside nullif or coalesce."""
+def _is_whole(node: Any, query: _Query) -> bool:
+    """A column of whole numbers, a count, or a sum of such, also inside nullif, coalesce or a subquery."""
     while inner := (node.get("CoalesceExpr", {}).get("args") or [_nullif_value(node)])[0]:
         node = inner
+    if targets := node.get("SubLink", {}).get("subselect", {}).get("SelectStmt", {}).get("targetList"):
+        return _is_whole(targets[0]["ResTarget"]["val"], query)
+    scopes = query.scopes.get(id(node), [])
+    if column := _resolved(node, scopes):
+        return column[1].type in _WHOLE_NUMBERS
     call = node.get("FuncCall", {})
     name = name_of(call.get("funcname", []))
+    if name in (("min",), ("max",)) and "args" in call:
+        return _is_whole(call["args"][0], query)
     if name != ("sum",):
         return name == ("count",)
     (value,) = call["args"][:1] if "args" in call else [{}]
@@ -159,8 +173,8 @@ def _nullif_value(node: Any) -> Any:
 
 
 def _totals_divided(query: _Query) -> Iterator[Edit]:
-    """One whole total divided by another is a ratio, but PostgreSQL would cut its fraction off."""
-    for node, scopes in query.nodes:
+    """One whole amount divided by another is a ratio, but PostgreSQL would cut its fraction off."""
+    for node, _ in query.nodes:
         division = node.get("A_Expr", {})
         if name_of(division.get("name", [])) == ("/",) and "lexpr" in division:
             dividend = division["lexpr"]
@@ -168,7 +182,7 @@ def _totals_divided(query: _Query) -> Iterator[Edit]:
             factors = [product.get(side, {}) for side in ("lexpr", "rexpr")]
             if name_of(product.get("name", [])) == ("*",):  # As in 100 * count(x).
                 dividend = next((a for a, b in (factors, factors[::-1]) if "ival" in b.get("A_Const", {})), {})
-            if _is_whole_total(dividend, scopes) and _is_whole_total(division["rexpr"], scopes):
+            if _is_whole(dividend, query) and _is_whole(division["rexpr"], query):
                 yield division["location"], division["location"], "* 1.0 "
 
 
@@ -201,16 +215,38 @@ def _grouping(query: _Query) -> Iterator[Edit]:
                     yield end, end, f", {query.text(*query.span(target['val']))}"
 
 
+def _spellings(query: _Query, respelt: dict[str, str]) -> Iterator[Edit]:
+    """A text that its column holds only in another case."""
+    ends = {token.start: token.end + 1 for token in parsing.tokens(query.parsed.text)}
+    for test in (node["A_Expr"] for node, _ in query.nodes if "ColumnRef" in node.get("A_Expr", {}).get("lexpr", {})):
+        for value in test["rexpr"].get("List", {}).get("items", [test["rexpr"]]):
+            constant = value.get("A_Const", {})
+            if stored := respelt.get(constant.get("sval", {}).get("sval")):
+                yield constant["location"], ends[constant["location"]], literal(stored)
+
+
+def _schemas(query: _Query) -> Iterator[Edit]:
+    """A table under a schema that does not have it, when only one table has that name."""
+    for mention in query.parsed.relations:
+        found = [table for table in query.tables if table.bare_name == mention.name[-1]]
+        if len(found) == 1 and len(mention.name) > 1 and found[0].parts != mention.name[-2:]:
+            yield mention.start, parsing.name_end(query.parsed.text, mention.start, mention.name), found[0].name
+
+
 def _foreign_calls(query: _Query) -> Iterator[Edit]:
     return dialects.foreign_calls(query.parsed)
 
 
-_RULES = _foreign_calls, _joins, _qualifiers, _missing_table, _functions, _totals_divided, _labels
+_RULES = _foreign_calls, _schemas, _joins, _qualifiers, _missing_table, _functions, _totals_divided, _labels
 
 
-def mended(sql: str, tables: list[Table], error_code: str | None) -> str | None:
+def mended(sql: str, tables: list[Table], diagnostics: Json) -> str | None:
     """None when there is nothing to correct."""
-    rules = (*_RULES, _grouping) if error_code == _NOT_GROUPED else _RULES
+    rules: list[Callable[[_Query], Iterator[Edit]]] = [
+        *_RULES,
+        partial(_spellings, respelt=diagnostics.get("respelt", {})),
+    ]
+    rules += [_grouping] if diagnostics.get("code") == _NOT_GROUPED else []
     try:
         text = original = parsing.parse(sql).text.decode()
         for _ in range(MOST_ROUNDS):

@@ -152,11 +152,11 @@ def brackets(sql: bytes) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
-def bracketed(sql: bytes, pairs: list[tuple[int, int]], start: int, count: int) -> Iterator[str]:
-    """What the next pairs of brackets after a position hold."""
+def bracketed(sql: bytes, pairs: list[tuple[int, int]], start: int, count: int) -> Iterator[tuple[str, int]]:
+    """What the next pairs of brackets after a position hold, and where each ends."""
     for _ in range(count):
         opening, start = pairs[bisect_left(pairs, (start, 0))]
-        yield sql[opening + 1 : start].decode()
+        yield sql[opening + 1 : start].decode(), start + 1
 
 
 def clause_end(sql: bytes, start: int) -> int:

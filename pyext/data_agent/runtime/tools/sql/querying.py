@@ -159,13 +159,13 @@ class QueryTool(Tool, ABC):
             lines.append(mentions.named(question, wanted, self.tables_about(question), self.caller, self.guarded))
         return "\n".join(filter(None, lines))
 
-    def mended(self, arguments: Json, error_code: str | None) -> Json | None:
+    def mended(self, arguments: Json, diagnostics: Json) -> Json | None:
         from . import dialects, mending
 
         with suppress(AgentError):
             written = text_argument(arguments, "sql")
-            sql = dialects.with_quoted_intervals(written) if error_code == _SYNTAX_ERROR else written
-            mended = mending.mended(sql, self.tables_of(sql), error_code) or sql
+            sql = dialects.with_quoted_intervals(written) if diagnostics.get("code") == _SYNTAX_ERROR else written
+            mended = mending.mended(sql, self.tables_of(sql), diagnostics) or sql
             if mended != written:
                 return {"sql": mended}
         return None
@@ -223,7 +223,8 @@ class QueryTool(Tool, ABC):
             return result
         from . import values
 
-        hint = values.near_misses(self, tested(), invocation.seconds)
+        hint, respelt = values.near_misses(self, tested(), invocation.seconds)
+        invocation.diagnostics |= {"respelt": respelt} if respelt else {}
         return result | {"hint": f"{result.get('hint', '')} {hint}".strip()} if hint else result
 
     def verified(self, question: str) -> Json | None:

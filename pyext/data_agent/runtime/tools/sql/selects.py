@@ -57,6 +57,16 @@ class Source:
         key = self.select.group_key if self.select and not self.renamed else None
         return [] if key is None else [key]
 
+    def cast_of(self, name: str) -> str | None:
+        """What makes a numeric of a table's real or money, also where subqueries hand it on unchanged."""
+        if self.relation:
+            return self.relation.casts.get(name)
+        cells = self.outputs.get(name)
+        if not (self.select and cells and any(cells is each for each in self.select.unchanged)):
+            return None
+        ((source, inner_name),) = cells
+        return source.cast_of(inner_name)
+
     def can_widen(self) -> bool:
         """Whether one more column in it would leave the query's result as it is."""
         reader = self.reader
@@ -91,10 +101,8 @@ class Select:
         return next(((each, name) for each in named if name in each.columns), None)
 
     def cells(self, value: Any) -> Cells | None:
-        """The columns that a value is computed from, apart from those that only choose a branch of a CASE."""
-        tests = {id(column) for case in within(value, "CaseWhen") for column in _columns(case["CaseWhen"]["expr"])}
-        tests |= {id(column) for case in within(value, "CaseExpr") for column in _columns(case["CaseExpr"].get("arg"))}
-        found = {self.cell(column) for column in _columns(value) if id(column) not in tests}
+        """The columns that a value is computed from. None when it also depends on other rows or another SELECT."""
+        found = set(map(self.cell, value_columns(value)))
         return None if None in found or any(within(value, "over")) else frozenset(filter(None, found))
 
     def calls(self) -> Iterator[Any]:
@@ -119,6 +127,12 @@ class Select:
             else:
                 outputs[_label(target)] = self.cells(target["val"])
         return outputs
+
+    @cached_property
+    def unchanged(self) -> list[Cells | None]:
+        """The outputs that are a source's column as it is."""
+        computed = {_label(target) for target in self.targets if "ColumnRef" not in target["val"]}
+        return [cells for name, cells in self.outputs.items() if name not in computed]
 
     @cached_property
     def is_grouped(self) -> bool:
@@ -190,6 +204,14 @@ class Select:
         return found
 
 
+def value_columns(value: Any) -> list[Any]:
+    """Its column references, apart from those that only choose a branch of a CASE."""
+    tests = [case["CaseWhen"]["expr"] for case in within(value, "CaseWhen")]
+    tests += (case["CaseExpr"].get("arg") for case in within(value, "CaseExpr"))
+    choosing = set(map(id, _columns(tests)))
+    return [column for column in _columns(value) if id(column) not in choosing]
+
+
 def _columns(tree: Any) -> Iterator[Any]:
     return within(tree, "ColumnRef", stop_at="SubLink")
 
@@ -238,6 +260,8 @@ class _Reader:
     def __init__(self, query: Query, relation_of: Callable[[Mention], Relation]) -> None:
         self.relations = {mention.start: relation_of(mention) for mention in query.relations}
         self.selects: list[Select] = []
+        self.with_queries: list[Source] = []
+        self.followed: set[int] = set()  # Where each table or WITH query is named that has become a source.
 
     def read(self, node: Any, named: dict[str, Source]) -> Select:
         """`named` holds the WITH queries in scope, each as a source without a reader."""
@@ -246,7 +270,8 @@ class _Reader:
         for each in (each["CommonTableExpr"] for each in node.get("withClause", {}).get("ctes", [])):
             query = self.read(each["ctequery"]["SelectStmt"], named)
             renamed = name_of(each.get("aliascolnames", []))
-            named = named | {each["ctename"]: Source(each["ctename"], query, select=query, renamed=renamed)}
+            self.with_queries.append(Source(each["ctename"], query, select=query, renamed=renamed))
+            named = named | {each["ctename"]: self.with_queries[-1]}
         for item in node.get("fromClause", []):
             self._add(item, select, named)
         members = [node]  # A chain of set operations is too long for recursion.
@@ -273,9 +298,6 @@ class _Reader:
             return left + right
         alias = item.get("alias", {})
         source = Source(alias.get("aliasname") or item.get("relname", ""), select)
-        if kind == "JoinExpr":  # Its alias hides what it joins, and that may be a WITH query.
-            for each in filter(None, (named.get(table["relname"]) for table in within(item, "relname"))):
-                each.reader.is_sealed = True
         source.renamed = name_of(alias.get("colnames", []))
         if kind == "RangeSubselect":
             source.select = self.read(item["subquery"]["SelectStmt"], named)
@@ -285,7 +307,9 @@ class _Reader:
             source.select, source.renamed = query.select, source.renamed + query.renamed[len(source.renamed) :]
         # A lateral subquery's rows differ with the row beside it, so its keys prove nothing.
         if source.select and (item.get("lateral") or not source.alias or source.select.weight > limits.NESTING):
-            source.select.is_sealed, source.select = True, None
+            source.select = None
+        if kind == "RangeVar" and (source.relation or source.select):
+            self.followed.add(item["location"])
         if source.select:
             source.select.used_as.append(source)
             select.weight += source.select.weight
@@ -296,5 +320,15 @@ class _Reader:
 def read(query: Query, relation_of: Callable[[Mention], Relation]) -> list[Select]:
     """Every SELECT of the query, each after those that it reads."""
     reader = _Reader(query, relation_of)
-    reader.read(parsing.tree(query.text.decode())["stmts"][0]["stmt"]["SelectStmt"], {})
+    tree = parsing.tree(query.text.decode())
+    reader.read(tree["stmts"][0]["stmt"]["SelectStmt"], {})
+    # What is also read in a place that was not followed, such as a function's arguments, must keep its columns.
+    elsewhere = [table for table in within(tree, "relname") if table["location"] not in reader.followed]
+    unfollowed = {table["relname"] for table in elsewhere}
+    for each in reader.with_queries:
+        each.reader.is_sealed = each.alias in unfollowed
+    tables = {reader.relations[each["location"]].name for each in elsewhere if each["location"] in reader.relations}
+    for relation in reader.relations.values():
+        if relation.is_identity_hidden and relation.name in tables:
+            relation.identity = []
     return reader.selects

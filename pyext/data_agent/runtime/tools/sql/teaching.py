@@ -47,6 +47,8 @@ def _elsewhere(reference: Reference, tables: list[Table]) -> list[str]:
     found = []
     for table in [each for each in tables if each.oid not in starts and each.column(reference.name)][:MOST_COLUMNS]:
         path = next(iter(links.paths(tables, starts, table, table.spelt_name)), [])
+        for own in filter(None, () if path else reference.visible.values()):
+            path = path or links.namesakes([table], own, own.spelt_name)[:1]
         joins = " ".join(f"JOIN {each.spelt_name} ON {condition}" for each, condition in path)
         found.append((len(path) or math.inf, f"{table.spelt_name} has it" + (f" ({joins})" if joins else "")))
     return [text for _, text in sorted(found)[:2]]

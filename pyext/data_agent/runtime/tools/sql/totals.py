@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 from ... import names
@@ -49,22 +50,19 @@ class Watched:
             return
         self._selects = selects.read(query, relation_of)
         self._passed_up: defaultdict[Select, dict[str, str]] = defaultdict(dict)
-        self._ends, self._brackets = parsing.call_ends(query.text), parsing.brackets(query.text)
+        self._brackets = parsing.brackets(query.text)
         edits: list[guard.Edit] = []
         for select in self._selects:
             for call in (each for each in select.calls() if name_of(each["funcname"])[-1] in _ADDING):
                 spi.tick()
                 edits += self._casts(select, call)
-                if not allow_repeats and "args" in call and not call.keys() & {"over", "agg_distinct", "agg_order"}:
+                if not allow_repeats and _is_checkable(select, call):
                     edits += self._watch(select, call)
         for select, columns in self._passed_up.items():
-            first = min(
-                node["location"] for node in within(select.node["fromClause"], "location") if node["location"] >= 0
-            )
-            place = parsing.from_keyword(query.text, first)
-            edits.append(
-                (place, place, "".join(f", {value} AS {names.quote(name)} " for value, name in columns.items()))
-            )
+            places = (node["location"] for node in within(select.node["fromClause"], "location"))
+            place = parsing.from_keyword(query.text, min(each for each in places if each >= 0))
+            added = "".join(f", {value} AS {names.quote(name)} " for value, name in columns.items())
+            edits.append((place, place, added))
         self.sql = guard.edited(query, edits)
 
     @contextmanager
@@ -81,11 +79,8 @@ class Watched:
     def _casts(self, select: Select, call: Any) -> Iterator[guard.Edit]:
         """PostgreSQL adds reals up as reals, and has no average of money. The other two pairs are right as they are."""
         wanted = {"sum": "::text::numeric", "avg": "::numeric"}.get(name_of(call["funcname"])[-1])
-        for node in within(call.get("args"), "ColumnRef", stop_at="SubLink"):
-            cell = select.cell(node)
-            while cell and len(inner := cell[0].outputs.get(cell[1]) or frozenset()) == 1 and node in call["args"]:
-                (cell,) = inner
-            if wanted and cell and cell[0].relation and cell[0].relation.casts.get(cell[1]) == wanted:
+        for node in selects.value_columns(call.get("args")):
+            if wanted and (cell := select.cell(node)) and cell[0].cast_of(cell[1]) == wanted:
                 column = node["ColumnRef"]
                 end = parsing.name_end(self._query.text, column["location"], name_of(column["fields"]))
                 yield end, end, wanted
@@ -105,26 +100,25 @@ class Watched:
         name = names.display(repeated.relation.name if repeated.relation else repeated.alias)
         if name not in self._watched:
             self._watched.append(name)
-        counted = f"FILTER (WHERE num_nulls({key}) = 0 AND {self._contributes(call)})"
-        different = f"count(DISTINCT ({key})) {counted}"
-        test = f"count(*) {counted} > {different}"
-        # In a group that is one row of the table, its average is unharmed, and its count is the number of its matches.
-        grouped = {cell[0] for item in select.node.get("groupClause", []) if (cell := select.cell(item))}
-        if function != "sum" and grouped & {source for source, _ in cells}:
-            test += f" AND {different} > 1"
-        start, end = call["location"], self._ends[call["location"]]
-        return [
-            (start, start, _WATCH.format(test=test, mark=_MARK.format(self._watched.index(name)))),
-            (end, end, " END "),
-        ]
+        arguments = self._arguments(call)
+        counted = f"FILTER (WHERE num_nulls({key}) = 0 AND {_contributes(call, arguments)})"
+        if "over" in call:
+            partition = ", ".join(filter(None, [key if key != "1" else "", _partition(arguments[-1][0])]))
+            test = f"count(*) {counted} OVER ({partition and 'PARTITION BY '}{partition}\n) > 1"
+        else:
+            different = f"count(DISTINCT ({key})) {counted}"
+            test = f"count(*) {counted} > {different}"
+            # In a group that is one row of the table, its average is unharmed, and its count is that of its matches.
+            grouped = {cell[0] for item in select.node.get("groupClause", []) if (cell := select.cell(item))}
+            if function != "sum" and grouped & {source for source, _ in cells}:
+                test += f" AND {different} > 1"
+        start, end, mark = call["location"], arguments[-1][1], _MARK.format(self._watched.index(name))
+        return [(start, start, _WATCH.format(test=test, mark=mark)), (end, end, " END ")]
 
-    def _contributes(self, call: Any) -> str:
-        """The condition under which a row changes the aggregate."""
-        value, *rest = parsing.bracketed(self._query.text, self._brackets, call["location"], 1 + ("agg_filter" in call))
-        value = re.sub(r"(?i)^\s*all\b", "", value)
-        test = f"({value}\n) <> '0'" if name_of(call["funcname"])[-1] == "sum" else f"({value}\n) IS NOT NULL"
-        # CASE, because the aggregate's own filter may be what keeps its value from dividing by zero.
-        return f"CASE WHEN {re.sub('(?i)where', '', rest[0], count=1)}\nTHEN {test} END" if rest else test
+    def _arguments(self, call: Any) -> list[tuple[str, int]]:
+        """What stands in the brackets of the call, of its FILTER and of its OVER, and where each ends."""
+        count = 1 + len(call.keys() & {"agg_filter", "over"})
+        return list(parsing.bracketed(self._query.text, self._brackets, call["location"], count))
 
     def _identity(self, select: Select, cells: Cells) -> list[str]:
         """Values, in that SELECT's terms, that tell apart the rows behind these columns."""
@@ -144,13 +138,13 @@ class Watched:
         return values
 
     def _own_identity(self, relation: Relation) -> list[str]:
+        if not relation.identity:
+            raise _Untraceable
         if relation.is_identity_hidden:
             sources = (source for select in self._selects for source in select.sources)
             if not all(each.can_widen() for each in sources if each.relation and each.relation.name == relation.name):
                 raise _Untraceable
             self.identified.add(relation.name)
-        if not relation.identity:
-            raise _Untraceable
         return relation.identity
 
     def _pass_up(self, select: Select, values: list[str]) -> list[str]:
@@ -160,6 +154,37 @@ class Watched:
         columns = self._passed_up[select]
         prefix = f"row key {self._selects.index(select)}"
         return [columns.setdefault(value, f"{prefix}.{len(columns)}") for value in values]
+
+
+def _is_checkable(select: Select, call: Any) -> bool:
+    if "args" not in call or call.keys() & {"agg_distinct", "agg_order"}:
+        return False
+    # A window over groups no longer sees the join's rows, and a named one is spelt out elsewhere.
+    return "over" not in call or not (select.is_grouped or call["over"].keys() & {"name", "refname"})
+
+
+def _contributes(call: Any, arguments: list[tuple[str, int]]) -> str:
+    """The condition under which a row changes the aggregate."""
+    value = re.sub(r"(?i)^\s*all\b", "", arguments[0][0])
+    test = f"({value}\n) <> '0'" if name_of(call["funcname"])[-1] == "sum" else f"({value}\n) IS NOT NULL"
+    if "agg_filter" not in call:
+        return test
+    # CASE, because the aggregate's own filter may be what keeps its value from dividing by zero.
+    return f"CASE WHEN {re.sub('(?i)where', '', arguments[1][0], count=1)}\nTHEN {test} END"
+
+
+def _partition(window: str) -> str:
+    """What follows PARTITION BY, up to the window's order or frame."""
+    text, depth = window.encode(), 0
+    tokens = parsing.tokens(text)
+    if not tokens or tokens[0].name != "PARTITION":
+        return ""
+    for before, token in pairwise(tokens[1:]):
+        depth += (token.name == "ASCII_40") - (token.name == "ASCII_41")
+        is_name = before.name in ("BY", "ASCII_44", "ASCII_46")  # A column may be called range.
+        if not depth and not is_name and token.name in ("ORDER", "ROWS", "RANGE", "GROUPS"):
+            return text[tokens[2].start : token.start].decode()
+    return text[tokens[2].start :].decode()
 
 
 def _by_source(cells: Cells) -> dict[Source, set[str]]:

@@ -62,10 +62,12 @@ def closest(tool: QueryTool, select_sql: str, text: str, seconds: float, most: i
     return sorted(candidates, key=likeness, reverse=True)[:most]
 
 
-def near_misses(tool: QueryTool, tested: Iterable[tuple[Table, Column, str]], seconds: float) -> str:
-    """For each text that its column does not hold, the values most like it."""
+def near_misses(
+    tool: QueryTool, tested: Iterable[tuple[Table, Column, str]], seconds: float
+) -> tuple[str, dict[str, str]]:
+    """A hint with the values most like each text that its column lacks, and the texts that are only in another case."""
     deadline = time.monotonic() + min(seconds, HINT_SECONDS)
-    hints = []
+    hints, respelt = [], {}
     for table, column, text in islice(tested, MOST_HINTS):
         bare = text.strip("%")
         with suppress(AgentError):  # The query itself succeeded, and its result stands.
@@ -76,7 +78,9 @@ def near_misses(tool: QueryTool, tested: Iterable[tuple[Table, Column, str]], se
             if near and not any(bare in value if bare != text else bare == value for value in near):
                 listed = ", ".join(map(literal, near))
                 hints.append(f"{table.spelt_name}.{column.name} has no {literal(text)}. Its nearest values: {listed}.")
-    return " ".join([*hints, "Query again if one of these is meant."]) if hints else ""
+                if len(same := [value for value in near if value.casefold() == bare.casefold()]) == 1:
+                    respelt[text] = text.replace(bare, same[0])
+    return " ".join([*hints, "Query again if one of these is meant."]) if hints else "", respelt
 
 
 class ValueLookup(Lookup):
