@@ -1,6 +1,7 @@
 """Dumps, restores, clones, major upgrades, and roles that are renamed or dropped."""
 
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
@@ -17,6 +18,19 @@ VIEWS = ("team", "task", "tool", "model")
 
 def everything(db, role, audience="user"):
     return [getattr(db, role).history(view, audience=audience) for view in VIEWS]
+
+
+@contextmanager
+def restored(old, programs, after_roles=lambda new: None):
+    dump = subprocess.check_output([programs / "pg_dump", "-Fc", old.url])
+    roles = old.cluster.run("pg_dumpall", "--roles-only", "-d", old.url).stdout
+    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
+        new = Database(cluster, "postgres")
+        subprocess.run([programs / "psql", "-qX", new.url], input=roles, text=True, capture_output=True, check=True)
+        after_roles(new)
+        subprocess.run([programs / "pg_restore", "--exit-on-error", "-d", new.url], input=dump, check=True)
+        yield new
+        new.close()
 
 
 def test_history_follows_a_rename_and_is_not_inherited(private_shop, model):
@@ -56,19 +70,14 @@ def test_a_restore_into_a_new_cluster_keeps_rows_and_visibility(private_shop, pr
     for session in (old.alice, old.bob):
         session.run("shop.analyst")
     old.admin.do("GRANT SELECT ON dba_ai_agent_team_history TO stranger")
-    dump = subprocess.check_output([programs / "pg_dump", "-Fc", old.url])
-    roles = old.cluster.run("pg_dumpall", "--roles-only", "-d", old.url).stdout
 
-    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
-        new = Database(cluster, "postgres")
-        subprocess.run([programs / "psql", "-qX", new.url], input=roles, text=True, capture_output=True, check=True)
-        # An unrelated role gets the dropped one's number.
+    def give_its_number_to_another(new):
         while new.postgres.value("SELECT lo_create(0)") < leaver - 1:
             pass
         new.postgres.do("CREATE ROLE unrelated LOGIN; GRANT data_agent_user TO unrelated")
         assert new.postgres.value("SELECT 'unrelated'::regrole::oid") == leaver
-        subprocess.run([programs / "pg_restore", "--exit-on-error", "-d", new.url], input=dump, check=True)
 
+    with restored(old, programs, give_its_number_to_another) as new:
         with raises("55000", "data-agent install"):
             new.alice.run("shop.analyst")
         for installed in (False, True):
@@ -83,7 +92,6 @@ def test_a_restore_into_a_new_cluster_keeps_rows_and_visibility(private_shop, pr
             new.unrelated.run("shop.analyst")
         assert answer(new.alice.resume(waiting, "because")) == "done"
         assert answer(new.bob.run("shop.analyst")) == "done"
-        new.close()
 
 
 def test_history_follows_a_rename_that_came_just_before_a_dump(private_shop, programs, model):
@@ -92,15 +100,9 @@ def test_history_follows_a_rename_that_came_just_before_a_dump(private_shop, pro
     old.alice.run("shop.analyst")
     old.close()
     old.postgres.do("ALTER ROLE alice RENAME TO zoe")
-    dump = subprocess.check_output([programs / "pg_dump", "-Fc", old.url])
-    roles = old.cluster.run("pg_dumpall", "--roles-only", "-d", old.url).stdout
-    with clusters.new_cluster(programs, **clusters.STEADY) as cluster:
-        new = Database(cluster, "postgres")
-        subprocess.run([programs / "psql", "-qX", new.url], input=roles, text=True, capture_output=True, check=True)
-        subprocess.run([programs / "pg_restore", "--exit-on-error", "-d", new.url], input=dump, check=True)
+    with restored(old, programs) as new:
         install(new.url)
         assert everything(new, "zoe") == everything(old, "zoe") != [[]] * 4
-        new.close()
 
 
 def test_pg_read_all_data_can_dump(shop, model):

@@ -14,6 +14,7 @@ from .model import Metric, Model
 _SELECT = "SELECT "
 # After these tokens a slash is part of OPERATOR(...), or divides what is numeric already.
 _LEFT_ALONE = ("ASCII_40", "ASCII_46", "NUMERIC")
+_MONEY = re.compile(rb"money\b(?!\s*\[|::numeric)", re.IGNORECASE)
 _TAKES_SOME_ROWS = re.compile(r"\b(filter|case)\b", re.IGNORECASE)
 
 
@@ -28,9 +29,7 @@ def exact(sql: str) -> str:
         if token.name == "ASCII_47" and before.name not in _LEFT_ALONE:
             # * and / bind alike and from the left, so this turns the whole dividend into a numeric.
             edits.append((token.start, token.start, "* 1::numeric "))
-        elif before.name == "TYPECAST" and re.match(
-            rb"(?i)money\b(?!\s*\[|::numeric)", query.text[token.start : end + 20]
-        ):
+        elif before.name == "TYPECAST" and _MONEY.match(query.text, token.start):
             edits.append((end, end, "::numeric"))
     return guard.edited(query, edits)
 

@@ -4,22 +4,16 @@ Each metric is aggregated over its own table's rows, with only joins that cannot
 tables meet after they are aggregated. A join to a key that no index enforces comes with a claim to be checked.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
 from .. import names
 from ..errors import AgentError, Code
-from ..tools.sql.describing import literal
-from . import arithmetic, joins
+from . import arithmetic, comparisons, joins
 from .keys import Claim
 from .model import Column, Filter, Metric, Model, Ref, Relationship
-from .request import Comparison, Group, Operator, Request
-
-# Every way in which PostgreSQL reads a time of day. A value without one is a day, however its date is spelt.
-_TIME_OF_DAY = re.compile(r"\d:\d|\d ?t\d|\d\s*[ap]\.?m\b|\d\s+\d{6}\b|\d{8}\s+\d{4}|\bnow\b|allballs", re.IGNORECASE)
-_NEGATIONS: dict[Operator, Operator] = {"!=": "=", "not in": "in"}
+from .request import Comparison, Group, Request
 
 
 class Compiled(Struct):
@@ -50,39 +44,6 @@ def _grouped(group: Group) -> str:
     return f"date_trunc('{group.grain}', {value}::timestamp)::date"
 
 
-def _means_days(test: Comparison) -> bool:
-    """A day is more than its first moment."""
-    if test.subject.family != "timestamp":
-        return False
-    kinds = {not _TIME_OF_DAY.search(each) for each in test.values}
-    if len(kinds) > 1:
-        raise AgentError(Code.INVALID, f"the filter on {test.subject.name} has both days and moments", "Pass one kind.")
-    return any(kinds)
-
-
-def _test(value: str, test: Comparison, lacks_operators: bool = False) -> str:
-    if test.op.endswith("null"):
-        return f"{value} {test.op.upper()}"
-    is_date = test.subject.family == "date"
-    if is_date and test.op == "<" and _TIME_OF_DAY.search(test.values[0]):
-        return f"{value} < {literal(test.values[0])}::timestamp"  # Read as a date, it would lose the day that it is in.
-    # The cast costs a date nothing, and its column may have become a timestamp since the model was created.
-    if (is_date or _means_days(test)) and test.op not in ("<", ">="):
-        value += "::date"
-    # A quoted value takes the subject's type. A real needs that to equal 0.1, but an integer cannot hold 4.5.
-    is_whole = test.subject.family == "whole"
-    listed = ", ".join(
-        each if is_whole and re.fullmatch(r"-?[0-9]+\.[0-9]+", each) else literal(each) for each in test.values
-    )
-    among = f"{value} IN ({listed})"
-    if lacks_operators:  # Arrays compare their items by the type's own rules, without naming an operator of it.
-        found = (f"array_position(ARRAY[{value}], {literal(each)}) = 1" for each in test.values)
-        among = f"({' OR '.join(found)})"
-    if test.op in _NEGATIONS:
-        return f"({among}) IS NOT TRUE"
-    return among if test.op in ("=", "in") else f"{value} {test.op} {listed}"
-
-
 def _output_names(request: Request) -> list[str]:
     wanted = [(each.name, each.column.table, each.column.name) for each in request.groups]
     wanted += [(each.name, each.table, each.name) for each in request.metrics]
@@ -107,7 +68,7 @@ class _Compiler:
                 self.having.append((self._slotted(each.subject, place), each))
 
     def _condition(self, ref: Ref, test: Comparison) -> _Condition:
-        sql = _test(names.quote(*ref), test, self.model.tables[ref[0]].lacks_operators(ref[1]))
+        sql = comparisons.as_sql(names.quote(*ref), test, self.model.tables[ref[0]].lacks_operators(ref[1]))
         return _Condition(ref[0], [ref], sql, test)
 
     def _value(self, metric: Metric) -> str:
@@ -129,7 +90,7 @@ class _Compiler:
             total = {metric: self._value(metric) if metric.parts else metric.slot for metric in wanted}
             values += (total[metric] for metric in self.metrics)
             rest = f"FROM (\n{self._side_by_side(by_table)}\n) AS totals"
-            rest += _where(_test(total[metric], test) for metric, test in self.having)
+            rest += _where(comparisons.as_sql(total[metric], test) for metric, test in self.having)
         else:
             values = [*map(_grouped, request.groups), *map(self._value, self.metrics)]
             rest = self._rows(next(iter(by_table), None) or self._listed_table(), self.metrics) + self._group_by()
@@ -144,9 +105,8 @@ class _Compiler:
         limit = f"\nLIMIT {request.limit}" if request.limit else ""
         if request.keeps_ties:
             # Groups without a value do not tie: they only fill up the list.
-            unranked = (
-                f"CASE WHEN {outputs[request.order[0][0]]} IS NULL THEN ROW({', '.join(outputs[: len(groups)])}) END"
-            )
+            score, labels = outputs[request.order[0][0]], ", ".join(outputs[: len(groups)])
+            unranked = f"CASE WHEN {score} IS NULL THEN ROW({labels}) END"
             best = f"ORDER BY {', '.join([*keys, unranked])} FETCH FIRST {request.limit} ROWS WITH TIES"
             sql, limit = f"SELECT * FROM (SELECT * FROM (\n{sql}\n) AS ranked {best}) AS best", ""
         keys += (f"{place + 1}" for place in groups if place not in asked)
@@ -231,8 +191,8 @@ class _Compiler:
         equalities: dict[Ref, list[_Condition]] = {}
         for each in conditions:
             test = each.comparison
-            if test and test.op in _NEGATIONS:  # A post is "not about dogs" when none of its tags is dogs.
-                yield "NOT ", [self._condition(each.needs[0], structs.replace(test, op=_NEGATIONS[test.op]))]
+            if test and test.op in comparisons.NEGATIONS:  # A post is "not about dogs" when none of its tags is dogs.
+                yield "NOT ", [self._condition(each.needs[0], structs.replace(test, op=comparisons.NEGATIONS[test.op]))]
             elif test and test.op in ("=", "in"):
                 equalities.setdefault(each.needs[0], []).append(each)
             else:
@@ -276,7 +236,7 @@ class _Compiler:
     def _on(self, step: Relationship) -> str:
         if not any(self.model.tables[table].lacks_operators(name) for table, name in step.needs):
             return step.condition()
-        # As in _test. To an array NULL equals NULL, which a join must not follow.
+        # As in comparisons.as_sql. To an array NULL equals NULL, which a join must not follow.
         present = (f"{names.quote(step.source, name)} IS NOT NULL" for name in step.source_columns)
         return " AND ".join([step.condition(lambda *ref: f"ARRAY[{names.quote(*ref)}]"), *present])
 
@@ -296,7 +256,7 @@ class _Compiler:
         }
         for each in self.request.filters:
             if isinstance(each, Comparison) and isinstance(each.subject, Column) and each.op in ("=", "in"):
-                fixed |= {each.subject.ref} if len(each.values) == 1 and not _means_days(each) else set()
+                fixed |= {each.subject.ref} if len(each.values) == 1 and not comparisons.means_days(each) else set()
         for ref in metric.non_additive:
             if ref not in fixed:
                 message = f"{metric.full_name} cannot be added up across {names.display(*ref)}"
