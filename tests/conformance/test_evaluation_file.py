@@ -6,7 +6,7 @@ from data_agent.evaluation import questions
 from data_agent.evaluation.comparison import Column, difference
 from data_agent.evaluation.gold import Gold
 from support.database import cli
-from support.model_server import query
+from support.model_server import call, query
 
 
 def test_every_question_runs_in_its_own_database_and_order_counts(new_database, model, data):
@@ -22,9 +22,13 @@ def test_every_question_runs_in_its_own_database_and_order_counts(new_database, 
     gold = {each.prompt: each.gold[-1] for each in found}
 
     def replay(request):
-        last = request["messages"][-1]
+        question, last = request["messages"][1], request["messages"][-1]
         # The values that the question names come after it, each in quotes.
-        return "Done." if last["role"] == "tool" else query(gold[last["content"].partition("\n\n'")[0]])
+        sql = gold[question["content"].partition("\n\n'")[0]]
+        if last["role"] != "tool":
+            return query(sql)
+        # One gold query averages over a join that repeats rows.
+        return call("sales", sql=sql, allow_repeats=True) if "allow_repeats" in last["content"] else "Done."
 
     model.otherwise = replay
 
