@@ -5,11 +5,12 @@ from functools import partial
 
 import pytest
 
-from support.database import following, in_background, raises
-from support.model_server import Hold, Raw, call
+from support.database import eventually, following, in_background, raises
+from support.model_server import RESET, Hold, Raw, call
 from support.searching import HIDE, define, embeddings, entries, found, hits, index_tables, refresh, stock
 
 DOWN = Raw({"error": "overloaded"}, 503)
+LONG = " ".join(["kayak"] * 300)
 MANY = "INSERT INTO shop.docs (id, body) SELECT n, 'filler number ' || n FROM generate_series(101, {}) AS n"
 
 
@@ -142,6 +143,92 @@ def test_a_server_with_limits_gets_smaller_batches_and_shorter_texts(hybrid, mod
     model.otherwise = strict
     assert refresh(hybrid.owner) == (44, 1, 'model "embedder" answered HTTP 400: refused')
     assert found(hybrid.alice, "canoe")[0] == "4"
+    assert "embedded 44 passages (1 shortened for the model); 1 remain" in hybrid.owner.notices
+
+
+def test_a_rate_limit_is_waited_for_and_cuts_no_text(hybrid, model):
+    refresh(hybrid.owner)
+    for number, refusal in enumerate(
+        [
+            Raw({"error": {"message": "Rate limit reached on tokens per min (TPM)"}}, 429, {"retry-after-ms": "10"}),
+            Raw({"error": {"message": "The input is too long for your quota", "status": "RESOURCE_EXHAUSTED"}}, 429),
+            Raw({"error": {"message": "Request too large on tokens per minute", "code": "rate_limit_exceeded"}}, 413),
+        ]
+    ):
+        hybrid.owner.do("INSERT INTO shop.docs VALUES (%s, 'Long', %s)", 10 + number, LONG)
+        model.requests.clear()
+        model.will(refusal, refusal)
+        assert refresh(hybrid.owner) == (1, 0, None)
+        assert sent(model) == [f"Long\n{LONG}"] * 3
+
+
+def test_a_batch_larger_than_the_quota_is_halved(hybrid, model):
+    too_large = Raw(
+        {"error": {"message": "Request too large for m on tokens per min (TPM): Limit 9, Requested 20"}}, 429
+    )
+    model.otherwise = lambda request: too_large if len(request["input"]) > 2 else embeddings(request)
+    assert refresh(hybrid.owner) == (3, 0, None)
+
+
+def test_a_quota_that_will_not_come_back_soon_stops_the_refresh(hybrid, model):
+    for refusal in [
+        Raw({"error": {"message": "No more today", "code": "insufficient_quota"}}, 429),
+        Raw({"error": {"message": "No more today"}}, 429, {"retry-after": "86400"}),
+    ]:
+        model.requests.clear()
+        model.will(refusal)
+        with raises("DA001", "No more today"):
+            refresh(hybrid.owner)
+        assert len(model.requests) == 1
+
+
+def test_a_wait_for_a_rate_limit_is_announced_and_can_be_cancelled(hybrid, model):
+    model.will(Raw({"error": "slow down"}, 429, {"retry-after": "300"}))
+    waiting = in_background(refresh, hybrid.owner)
+    eventually(lambda: hybrid.owner.notices)
+    hybrid.postgres.do("SELECT pg_cancel_backend(%s)", hybrid.owner.pid)
+    with raises("57014"):
+        waiting.result()
+    assert hybrid.owner.notices == ["embedded 0 passages; 3 remain; waiting for the model's rate limit"]
+
+
+def test_a_text_that_the_server_fails_on_is_left_whole_for_the_next_refresh(hybrid, model):
+    hybrid.owner.do("INSERT INTO shop.docs VALUES (4, 'Long', %s)", LONG)
+    use_model(hybrid, model, timeout=1)
+    for failure in [
+        DOWN,
+        Raw({"error": "the input length exceeds the context length"}, 500),
+        Raw({"error": "timed out"}, 408),
+        Raw({"data": []}),
+        RESET,
+        Hold(),
+    ]:
+        model.otherwise = lambda request, failure=failure: (
+            failure if len("".join(request["input"])) > len(LONG) else embeddings(request)
+        )
+        hybrid.owner.do("UPDATE shop.docs SET title = title || '.' WHERE id < 4")
+        assert refresh(hybrid.owner)[:2] == (3, 1)
+    model.otherwise = embeddings
+    assert refresh(hybrid.owner) == (1, 0, None)
+    assert {text for text in sent(model) if "kayak" in text} == {f"Long\n{LONG}"}
+
+
+def test_deleted_vectors_leave_the_page_full_before_vacuum(hybrid):
+    hybrid.owner.do("""
+        DELETE FROM shop.docs;
+        INSERT INTO shop.docs (id, body)
+        SELECT n, concat_ws(' ', 'kayak', n, n * 7, n * 13) FROM generate_series(1, 2000) AS n""")
+    refresh(hybrid.owner)
+    hybrid.owner.do("DELETE FROM shop.docs WHERE id % 100 > 0")
+    left = {str(number) for number in range(100, 2001, 100)}
+    for limit in [
+        "RESET ALL",
+        "SET hnsw.max_scan_tuples = 1",
+        "RESET ALL; UPDATE pg_extension SET extversion = '0.7.4' WHERE extname = 'vector'",
+    ]:
+        hybrid.postgres.do(limit)
+        assert set(found(hybrid.postgres, "canoe", 20)) == left
+        assert set(found(hybrid.postgres, "canoe", 20, {"@eq": {"seller": "alice"}})) == left
 
 
 def test_bad_replies_and_other_models(hybrid, model):

@@ -1,6 +1,7 @@
 """Calls an OpenAI-compatible embeddings endpoint, within the caller's daily limits."""
 
 import asyncio
+import re
 import time
 from typing import Any
 
@@ -11,17 +12,35 @@ from .. import jsontext
 from ..backend.caller import Caller
 from ..backend.gateway import privileged
 from ..definitions import store
-from ..errors import excerpt
+from ..errors import AgentError, excerpt
 from ..journal import connection, spending
 from ..models.client import Client
 from ..models.endpoint import Attempts
 from ..models.messages import Usage, count
+from ..models.refusals import Refusal
 
 # Bounds for a vector's largest component. It must fit the 16-bit floats of pgvector's halfvec, and a vector of zeros
 # has no cosine distance.
 _MAX_COMPONENT = 65_000
 _MIN_COMPONENT = 1e-6
 _BYTES_PER_TOKEN = 4
+_BAD_INPUT = re.compile(r"answered HTTP (400|413|422):")
+
+
+def is_rate_limit(refusal: Refusal) -> bool:
+    """Whether the quota will come back. Groq reports its limit of tokens per minute as 413, with this code."""
+    has_code = '"code":"rate_limit_exceeded"' in refusal.error_text
+    return refusal.is_rate_limit or (has_code and not refusal.affects_every_run)
+
+
+def exceeds_whole_quota(refusal: Refusal) -> bool:
+    """Whether a rate limit says, in the words of OpenAI and Groq, that a minute's quota is less than this request."""
+    return "Request too large" in refusal.error_text
+
+
+def blames_input(error: AgentError) -> bool:
+    """Whether the server rejected what it was sent, so that the same request can never pass."""
+    return isinstance(error, Refusal) and bool(_BAD_INPUT.search(error.message)) and not is_rate_limit(error)
 
 
 class _Item(Struct):

@@ -19,6 +19,11 @@ _STORED = """
 SELECT dimensions FROM data_agent_internal.search_vectors
 WHERE definition_id = $1::uuid AND model = $2 AND to_regclass($3) IS NOT NULL
 """
+# Since 0.8, pgvector can go on through its index when the nearest entries are dead. Older versions refuse the setting.
+_SCAN_ITERATIVELY = """
+SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true)
+FROM pg_extension WHERE extname = 'vector' AND extversion !~ '^0[.][0-7][.]'
+"""
 
 
 def extension_schema() -> str:
@@ -102,12 +107,25 @@ class Vectors:
 
     @privileged
     def nearest(self, vector: str, count: int, among: str | None = None) -> Scores:
-        """The most similar passages by cosine: approximate, from the HNSW index, but exact `among` given passages."""
-        distance = f"embedding OPERATOR({self._schema}.<=>) (SELECT $1::{self._type})"
-        rows = (
-            f"(SELECT * FROM {self._table} WHERE passage = ANY ($3::bigint[]) OFFSET 0) AS v" if among else self._table
-        )
-        sql = f"SELECT passage, {distance} AS distance FROM {rows} ORDER BY distance LIMIT $2::integer"
+        """The most similar passages by cosine: approximate, from the HNSW index, but exact `among` given passages.
+
+        It returns fewer than `count` only if there are no more.
+        """
+        # OFFSET 0 keeps the planner from using the HNSW index.
+        exact = f"(SELECT * FROM {self._table} WHERE {{}} OFFSET 0) AS v"
         with self._index.reading():
+            if among:
+                return self._nearest_in(exact.format("passage = ANY ($3::bigint[])"), vector, count, among)
             spi.query("SELECT set_config('hnsw.ef_search', $1, true)", min(2 * count, MAX_EF_SEARCH))
-            return {row["passage"]: 1 - row["distance"] for row in spi.query(sql, vector, count, among)}
+            spi.query(_SCAN_ITERATIVELY)
+            found = self._nearest_in(self._table, vector, count)
+            # The index keeps deleted vectors until VACUUM, and they count towards its limits: hnsw.ef_search, or in an
+            # iterative scan hnsw.max_scan_tuples and memory. So a short result does not prove that there are no more.
+            return found if len(found) == count else self._nearest_in(exact.format("true"), vector, count)
+
+    def _nearest_in(self, rows: str, vector: str, count: int, *arguments: str) -> Scores:
+        distance = f"embedding OPERATOR({self._schema}.<=>) (SELECT $1::{self._type})"
+        sql = f"SELECT passage, {distance} AS distance FROM {rows} ORDER BY distance LIMIT $2::integer"
+        # An iterative scan returns its rows only roughly in order.
+        found = sorted(spi.query(sql, vector, count, *arguments), key=lambda row: row["distance"])
+        return {row["passage"]: 1 - row["distance"] for row in found}
