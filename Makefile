@@ -38,8 +38,8 @@ matrix: $(READY)
 bench: .venv-bench/ready
 	.venv-bench/bin/python tests/bench/run.py $(ARGS)
 
-bench-search: $(READY)
-	$(BIN)/python tests/bench/search/run.py --data=$(DATA) $(ARGS)
+bench-search: .venv-bench-search/ready
+	.venv-bench-search/bin/python tests/bench/search/run.py --data=$(DATA) $(ARGS)
 
 accuracy: .venv-accuracy/ready
 	.venv-accuracy/bin/python tests/bench/accuracy/run.py --data=$(DATA) --base-url=$(BASE_URL) --model=$(MODEL) $(ARGS)
@@ -67,6 +67,7 @@ lock: $(READY)
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/client.txt
 	$(COMPILE) pyproject.toml --extra import-models -c requirements/dev.txt -o requirements/import-models.txt
 	$(COMPILE) pyproject.toml --group bench -o requirements/bench.txt
+	$(COMPILE) pyproject.toml --group bench-search -o requirements/bench-search.txt
 	$(COMPILE) pyproject.toml --group accuracy -o requirements/accuracy.txt
 
 # pip installs only uv, by its pin and hashes, and uv installs the rest.

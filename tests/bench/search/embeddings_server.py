@@ -1,16 +1,12 @@
 # /// script
-# dependencies = ["huggingface_hub", "numpy", "onnxruntime", "tokenizers>=0.20,<0.23"]
+# dependencies = ["diskcache", "huggingface_hub", "numpy", "onnxruntime", "platformdirs", "tokenizers>=0.20,<0.23"]
 # ///
-"""all-MiniLM-L6-v2 behind an OpenAI-compatible /embeddings endpoint on loopback. Prints its base_url when it is up."""
-
-import json
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""all-MiniLM-L6-v2 behind an OpenAI-compatible /embeddings endpoint."""
 
 import numpy
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from serving import cache, serve
 from tokenizers import Tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -22,7 +18,6 @@ tokenizer.no_padding()
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model.onnx"), options)
-one_at_a_time = threading.Lock()
 
 
 def embed(text):
@@ -32,25 +27,13 @@ def embed(text):
     return (pooled / numpy.linalg.norm(pooled)).tolist()
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
-    def do_POST(self):
-        texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
-        with one_at_a_time:
-            data = [{"index": place, "embedding": embed(text)} for place, text in enumerate(texts)]
-        body = json.dumps({"data": data}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+embed_once = cache.memoize(f"{REPOSITORY}/{TOKENS}")(embed)
 
 
-server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-threading.Thread(target=server.serve_forever, daemon=True).start()
-print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
-sys.stdin.read()  # It ends with the benchmark that started it.
+def answer(request):
+    # A query comes alone and is never cached, because its embedding is part of the time that a search takes.
+    compute = embed if len(request["input"]) == 1 else embed_once
+    return {"data": [{"index": place, "embedding": compute(text)} for place, text in enumerate(request["input"])]}
+
+
+serve(answer)
