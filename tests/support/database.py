@@ -125,7 +125,9 @@ class Session:
         return decoded(self.value("SELECT data_agent.resume_run(%s, %s, %s)", run_id, answer, approve))
 
     def tool(self, agent, name, **arguments):
-        return self.value("SELECT data_agent.run_tool(%s, %s, %s)", agent, name, json.dumps(arguments))
+        return self.value(
+            "SELECT data_agent.run_tool(%s, %s, %s)", agent, name, json.dumps(arguments, ensure_ascii=False)
+        )
 
     def history(self, view, columns="*", audience="user"):
         return self.dicts(f"SELECT {columns} FROM data_agent.{audience}_ai_agent_{view}_history ORDER BY start_date")

@@ -12,6 +12,7 @@ from ..errors import AgentError, Code, Interrupted
 
 Row = dict[str, Any]
 TIMED_OUT = "57014"
+_ROWS_AT_ONCE = 1000
 
 _plans: dict[tuple[str, tuple[str, ...]], Any] = {}
 
@@ -60,6 +61,20 @@ def execute(sql: str, *arguments: object) -> Any:
     """Runs generated SQL without keeping its plan. The result also has colnames(), coltypes() and coltypmods()."""
     try:
         return plpy.prepare(sql, list(_types(arguments))).execute(arguments) if arguments else plpy.execute(sql)
+    except plpy.SPIError as error:
+        raise _translate(error) from None
+
+
+def stream(sql: str, *arguments: object) -> Iterator[Row]:
+    """The rows of generated SQL, with only a few in memory at once. Read them inside a subtransaction.
+
+    If the reader stops early, it is the end of that subtransaction that closes the cursor.
+    """
+    try:
+        cursor = plpy.prepare(sql, list(_types(arguments))).cursor(arguments)
+        while rows := cursor.fetch(_ROWS_AT_ONCE):
+            yield from rows
+        cursor.close()
     except plpy.SPIError as error:
         raise _translate(error) from None
 

@@ -1,5 +1,6 @@
 """Gives the terms of a parsed question their one meaning in the model, as arguments for the compiler."""
 
+from ...indexing.folding import fold
 from ...jsontext import Json
 from ...semantic import choosing, joins, request
 from ...semantic.model import Column, Filter, Metric, SemanticModel, Table
@@ -226,7 +227,7 @@ class Interpretation:
             if isinstance(subject, Column | Filter) and tests:
                 narrowed.add(self._reached(subject).table)
                 # "In Europe and Asia" could ask for each, or for both together. Without "total", it is each.
-                if splits and isinstance(subject, Column) and len({v.lower() for v in tests[0].get("values", [])}) > 1:
+                if splits and isinstance(subject, Column) and len({fold(v) for v in tests[0].get("values", [])}) > 1:
                     self.columns.append(subject)
         for term in mentioned:  # "Revenue from customers in Asia" is clear, but "revenue from refunds" is not.
             if not narrowed & {table.name for table in term.roles[Role.TABLE]}:

@@ -9,14 +9,14 @@ from itertools import islice
 from ... import names
 from ...backend import catalog, spi
 from ...errors import AgentError
+from ...indexing.folding import fold
 from ...jsontext import Json
 from ...semantic import choosing, joins, metric_arguments
 from ...semantic.compiler import compile_request
 from ...semantic.model import Column
 from ...semantic.selecting import Selector
 from ...semantic.tool import SemanticTool
-from ...tools.sql import results
-from ...tools.sql.describing import literal
+from ...tools.sql import spellings
 from ..answerer import MOST_SUGGESTIONS
 from . import grammar, suggesting, terms
 from .grammar import Parsed
@@ -124,9 +124,19 @@ class Reader:
         return grammar.parse(found)
 
     def _collect(self, tables: set[str], stretches: dict[str, Phrase], values: Values, deadline: float) -> None:
-        for table in sorted(tables):
-            for column, stretch, value in self._lookup(table, list(stretches), deadline):
-                values.setdefault(stretches[stretch], {}).setdefault(column, []).append(value)
+        folded = {fold(text) for text in stretches}
+        found: dict[str, list[tuple[Column, str]]] = {}
+        try:
+            for table in sorted(tables):
+                for column, value in self._lookup(table, folded, deadline):
+                    found.setdefault(fold(value), []).append((column, value))
+        finally:  # A glance that runs out of time keeps what it has seen.
+            for text, phrase in stretches.items():
+                alike = found.get(fold(text), [])
+                meant = spellings.meant(text, (value for _, value in alike))
+                for column, value in alike:
+                    if value in meant:
+                        values.setdefault(phrase, {}).setdefault(column, []).append(value)
 
     def _hidden(self) -> Iterator[str]:
         """It counts what the caller may not read, and names none of it."""
@@ -143,39 +153,29 @@ class Reader:
             yield from choosing.tables_of(self._model, term.roles.get(Role.METRIC, []))
             yield from (named.table for role in roles for named in term.roles.get(role, []))
 
-    def _lookup(self, name: str, stretches: list[str], deadline: float) -> Iterator[tuple[Column, str, str]]:
+    def _lookup(self, name: str, folded: set[str], deadline: float) -> Iterator[tuple[Column, str]]:
         """One pass over the table's text dimensions, as the caller. The author's samples count even without rows."""
         table = self._model.tables[name]
         if not (columns := table.texts):
             return
-        cells = ", ".join(
-            f'({n}, t.{names.quote(each.name)}::text COLLATE "default")' for n, each in enumerate(columns)
-        )
-        wanted = ", ".join(f"({n}, lower({literal(text)}))" for n, text in enumerate(stretches))
-        sql = self._tool.relations.physical(
-            "SELECT DISTINCT c.place, w.stretch, c.spelling "
-            f"FROM ({Selector(self._model).select(name, (each.name for each in columns))}) AS t, "
-            f"LATERAL (VALUES {cells}) AS c (place, spelling), (VALUES {wanted}) AS w (stretch, lowered) "
-            "WHERE lower(c.spelling) = w.lowered"
-        )
+        cells = ", ".join(f"t.{names.quote(each.name)}::text" for each in columns)
+        rows = Selector(self._model).select(name, (each.name for each in columns))
+        sql = self._tool.relations.physical(f"SELECT {cells} FROM ({rows}) AS t")
         try:
             with self._tool.caller.reading(max(0.001, deadline - time.monotonic())):
-                result = results.read(sql, MOST_SPELLINGS)
+                found = set(islice(spellings.matching(sql, len(columns), folded), MOST_SPELLINGS + 1))
         except AgentError as error:
             if error.code == spi.TIMED_OUT:
                 raise
             self._failed[name] = f"I could not look for values in {names.display(name)}: {error.message}"
             return
-        if result.truncated:
+        if len(found) > MOST_SPELLINGS:
             raise refusal("the question matches too many values")
-        found = {(int(place or 0), int(stretch or 0), value or "") for place, stretch, value in result.rows}
-        stored = {(place, stretch) for place, stretch, _ in found}
-        lowered = {text.lower(): n for n, text in enumerate(stretches)}
+        stored = {(place, fold(value)) for place, value in found}
         for place, column in enumerate(columns):
-            for value in column.samples:
-                if value.lower() in lowered and (place, lowered[value.lower()]) not in stored:
-                    found.add((place, lowered[value.lower()], value))
-        yield from ((columns[place], stretches[stretch], value) for place, stretch, value in sorted(found))
+            samples = (value for value in column.samples if fold(value) in folded)
+            found.update((place, value) for value in samples if (place, fold(value)) not in stored)
+        yield from ((columns[place], value) for place, value in sorted(found))
 
     def rephrasings(self) -> list[str]:
         """The refused question, with what it left open settled in each way. It reads no table again."""

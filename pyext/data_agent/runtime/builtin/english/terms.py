@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...errors import AgentError, Code, excerpt
+from ...indexing.folding import fold
 from ...semantic.model import Column
 from . import periods, words
 from .vocabulary import Vocabulary
@@ -131,8 +132,8 @@ class Question:
 
 def _fullest(spellings: list[str]) -> list[str]:
     """Whoever writes "The Gap" does not also mean Gap."""
-    longest = max(len(each.rstrip(".")) for each in spellings)
-    return [each for each in spellings if len(each.rstrip(".")) == longest]
+    longest = max(len(fold(each).rstrip(".")) for each in spellings)
+    return [each for each in spellings if len(fold(each).rstrip(".")) == longest]
 
 
 def check_known(terms: list[Term], gaps: list[str]) -> None:

@@ -10,7 +10,7 @@ Phrase = tuple[str, ...]
 # A symbol is a word of its own, so that >, % and - are never overlooked. Only a hyphen within a word is a space.
 _TOKEN = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?\b|['’]s\b|[^\W_]+|(?<=[^\W\d])(-)(?=[^\W\d])|[^\s_]")
 SILENT_VERBS = {"is", "are", "was", "were", "do", "does", "did"}
-_SILENT = {*SILENT_VERBS, "the", "our", "we", "please", "'s", "’s", *"\"'“”"}
+_SILENT = {*SILENT_VERBS, "the", "our", "we", "please", "'s", "’s", *"\"'“”‘’"}
 # They mean nothing here, but may happen to be a grade, a state or a country.
 _EVERYDAY = re.compile(
     "an|me|my|us|it|its|he|she|his|her|you|they|this|that|am|be|can|will|to|as|so|if|up|any|hi|hey|yes"

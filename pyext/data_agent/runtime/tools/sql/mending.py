@@ -272,7 +272,7 @@ def _grouping(query: _Query) -> Iterator[Edit]:
 
 
 def _spellings(query: _Query, spellings: dict[str, dict[str, str]]) -> Iterator[Edit]:
-    """A text that its column holds only in another case. Another column may hold it just as it is written."""
+    """A text that its column holds only in another spelling. Another column may hold it just as it is written."""
     ends = {token.start: token.end + 1 for token in parsing.tokens(query.parsed.text)}
     for node, select in query.nodes("A_Expr"):
         test = node["A_Expr"]

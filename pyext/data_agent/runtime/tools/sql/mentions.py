@@ -4,11 +4,12 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from heapq import nsmallest
 
-from ...backend import spi
 from ...backend.caller import Caller
 from ...errors import AgentError
-from . import ranking
+from ...indexing.folding import fold, normalise
+from . import ranking, spellings
 from .describing import Table, literal
 
 # This comes before every question's first model call, so it looks only at the start of a few tables, and briefly.
@@ -20,24 +21,16 @@ MOST_VALUES = 10
 QUESTION_CHARACTERS = 1000
 LONGEST_PHRASE = 5
 _STORED_KINDS = ("r", "p", "m")  # Tables, partitioned tables and materialized views.
-_WORD = re.compile(r"\w+(?:[-.@&/]\w+)*")
+_WORD = re.compile(r"[\w\u0300-\u036f]+(?:[-.@&/][\w\u0300-\u036f]+)*")
 _QUOTED = re.compile(r"""(?<!\w)["'`“‘«„]([^"'`“”‘’«»]{1,100})["'`”’»“](?!\w)""")
 _SENTENCE_START = re.compile(r"(?:^|[.?!:\n])\W*$")
-# This runs on the caller's search path, so it qualifies every name.
-_MATCHES = """
-SELECT DISTINCT place, value COLLATE pg_catalog."C" AS value FROM ({sql}) AS sample ({cells}),
-  LATERAL (VALUES {pairs}) AS cell (place, value)
-WHERE CASE WHEN pg_catalog.octet_length(value) OPERATOR(pg_catalog.<=) 200
-           THEN pg_catalog.lower(value) OPERATOR(pg_catalog.=) ANY ($1) END
-ORDER BY 1, 2 LIMIT {most}
-"""
 
 
 def phrases(question: str, is_thorough: bool) -> list[str]:
-    """What could be a value, in lower case. Unless thorough, only what is quoted or has a capital in mid-sentence."""
+    """What could be a value, folded. Unless thorough, only what is quoted or has a capital in mid-sentence."""
     text = question[:QUESTION_CHARACTERS]
     words = list(_WORD.finditer(text))
-    found = {quoted.lower() for quoted in _QUOTED.findall(text)}
+    found = {fold(quoted) for quoted in _QUOTED.findall(text)}
     starts = [
         place
         for place, word in enumerate(words)
@@ -48,10 +41,10 @@ def phrases(question: str, is_thorough: bool) -> list[str]:
     stems = ranking.stems(words[place][0].lower() for place in starts) if starts else {}
     for place in starts:
         first = words[place]
-        found.update(text[first.start() : last.end()].lower() for last in words[place + 1 : place + LONGEST_PHRASE])
+        found.update(fold(text[first.start() : last.end()]) for last in words[place + 1 : place + LONGEST_PHRASE])
         # Alone, "in" is a word and "IN" may be India.
         if len(first[0]) > 1 and not first[0].isdigit() and (stems[first[0].lower()] or first[0].isupper()):
-            found.add(first[0].lower())
+            found.add(fold(first[0]))
     return sorted(found.union(*map(ranking.singulars, (phrase for phrase in found if len(phrase) > 3))))
 
 
@@ -70,21 +63,16 @@ def note_on_values(
         columns = [column.name for column in table.columns if column.is_text][:MOST_COLUMNS]
         if not columns or (seconds := deadline - time.monotonic()) <= 0:
             continue
-        places = range(len(columns))
         with suppress(AgentError):  # It is only a help, and the model's own query will meet any real error.
-            sql = _MATCHES.format(
-                sql=guarded(f"SELECT {', '.join(columns)} FROM {table.name} LIMIT {MOST_ROWS}"),
-                cells=", ".join(f"c{place}" for place in places),
-                pairs=", ".join(
-                    f'({place}, c{place}::pg_catalog.text COLLATE pg_catalog."default")' for place in places
-                ),
-                most=MOST_VALUES,
-            )
+            sql = guarded(f"SELECT {', '.join(columns)} FROM {table.name} LIMIT {MOST_ROWS}")
             with caller.reading(seconds):
-                for row in spi.execute(sql, wanted):
-                    found.setdefault(row["value"], []).append(f"{table.short_name}.{columns[row['place']]}")
+                for place, value in nsmallest(MOST_VALUES, spellings.matching(sql, len(columns), set(wanted))):
+                    found.setdefault(value, []).append(f"{table.short_name}.{columns[place]}")
     # If the question says "New York", it does not also name the value "York".
-    whole = [value for value in found if not any(_is_part(value.lower(), other.lower()) for other in found)]
+    whole = [value for value in found if not any(_is_part(fold(value), fold(other)) for other in found)]
+    # Nor does it name "Peña" if it says "Pena", and the table has that too.
+    as_typed = [value for value in whole if normalise(value) in normalise(question[:QUESTION_CHARACTERS])]
+    whole = [value for value in whole if value in as_typed or fold(value) not in map(fold, as_typed)]
     # A small model filters on whatever it is told of. So a common word is mentioned only if the table spells it
     # differently, and if it is not a word of the schema: "payment" may be both a table and another table's value.
     schema_names = [name for table in tables for name in (table.bare_name, *(each.name for each in table.columns))]
@@ -93,7 +81,7 @@ def note_on_values(
     whole = [
         value
         for value in whole
-        if value.lower() in quoted_or_capitalised or (value not in question and value.lower() not in schema_words)
+        if fold(value) in quoted_or_capitalised or (value not in question and fold(value) not in schema_words)
     ]
     longest = sorted(whole, key=len, reverse=True)[:MOST_VALUES]
     lines = [f"{literal(value)} is a value of {' and '.join(found[value][:3])}." for value in longest]

@@ -1,7 +1,6 @@
 """What every SQL tool shares, whether its relations are real tables or a semantic model's."""
 
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, suppress
@@ -15,6 +14,7 @@ from ...backend import catalog, sql_call
 from ...backend.caller import Caller
 from ...definitions.draft import Draft
 from ...errors import AgentError, Code, excerpt
+from ...indexing.folding import normalise
 from ...jsontext import Json
 from ...models.messages import Offer
 from ...outputs.typed import ResultTable
@@ -41,7 +41,6 @@ _ADVICE = (
     "need. Select every value that it asks for, and compute ratios in the query."
 )
 
-_TO_ASCII_PUNCTUATION = str.maketrans("‘’“”‐–", "''\"\"--")
 
 _indexes: catalog.Recent[ranking.Index] = catalog.Recent(8)
 
@@ -83,7 +82,7 @@ class Resource(Strict):
 
 def normalised(question: str) -> str:
     """The same for one question, however its letters, apostrophes and hyphens were typed."""
-    text = unicodedata.normalize("NFKC", question).casefold().translate(_TO_ASCII_PUNCTUATION)
+    text = normalise(question).casefold()
     text = re.sub(r"\b(what|who|where|when|how|there)'?s\b", r"\1 is", text).replace("'re ", " are ")
     # A hyphen between numbers, or before one, may be a range or a minus.
     text = re.sub(r"(?<=[^\W\d])-(?=\w)|(?<=\d)-(?=[^\W\d])", " ", text)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -12,6 +11,7 @@ from itertools import accumulate, chain, islice, pairwise
 from os.path import commonprefix
 
 from ...backend import spi
+from ...indexing.folding import fold
 
 # Texts with their weights. Every document of an index has the same fields in the same order.
 Document = list[tuple[str, float]]
@@ -44,7 +44,6 @@ _PHRASING = frozenset(
 )
 
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_ACCENT = re.compile("[\u0300-\u036f]")
 # Scripts without spaces are cut into overlapping pairs of characters.
 _SPACELESS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_SPACELESS}]{{2}}))|(\d+|[^\W\d_{_SPACELESS}]+|[{_SPACELESS}])")
@@ -54,9 +53,7 @@ SELECT ARRAY(SELECT coalesce((ts_lexize('english_stem', word))[1], '') FROM unne
 
 
 def words(text: str) -> list[str]:
-    plain = _CAMEL_CASE_BREAK.sub(" ", text).casefold()
-    if not plain.isascii():
-        plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", plain)))
+    plain = fold(_CAMEL_CASE_BREAK.sub(" ", text))
     return [pair or word for pair, word in _WORD.findall(plain)]
 
 

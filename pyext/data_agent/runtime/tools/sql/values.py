@@ -3,12 +3,15 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from heapq import nsmallest
 from itertools import islice
 from typing import Protocol
 
 from ...backend import spi
 from ...backend.caller import Caller
 from ...errors import AgentError
+from ...indexing.folding import fold
+from . import spellings
 from .describing import Column, Table, literal
 from .ranking import words
 
@@ -17,17 +20,18 @@ CANDIDATES = 200
 HINT_SECONDS = 2
 MOST_HINTS = 4
 _MOST_PIECES = 24
-# The server narrows the distinct values down by the pieces of the text that each holds. This runs on the caller's
-# search path, so it qualifies every name.
+# The distinct values are narrowed down by the pieces of the text that each holds. The server does that for the values
+# that it can fold, and sends all the others. This runs on the caller's search path, so it qualifies every name.
 _CANDIDATES = """
-SELECT value FROM (
-  SELECT value, pg_catalog.lower(value COLLATE pg_catalog."default") AS lowered FROM (
+WITH different AS MATERIALIZED (
+  SELECT value, {is_ascii} AS is_ascii, pg_catalog.lower(value) AS lowered FROM (
     SELECT DISTINCT data_agent_internal.first_characters(pg_catalog.concat(value), {characters})
                     COLLATE pg_catalog."C" AS value
     FROM ({sql}
-    ) AS asked (value) WHERE pg_catalog.num_nonnulls(value)::pg_catalog.bool) AS different OFFSET 0
-) AS prepared
-ORDER BY {shared} DESC, pg_catalog.length(value), value LIMIT {most}
+    ) AS asked (value) WHERE pg_catalog.num_nonnulls(value)::pg_catalog.bool) AS shortened
+)
+(SELECT value FROM different WHERE is_ascii ORDER BY {shared} DESC, pg_catalog.length(value), value LIMIT {most})
+UNION ALL SELECT value FROM different WHERE NOT is_ascii
 """
 _HOLDS = "pg_catalog.strpos(lowered, ${})::pg_catalog.bool::pg_catalog.int4"
 
@@ -49,23 +53,30 @@ def closest(tool: GuardedTables, select_sql: str, text: str, seconds: float, mos
     from difflib import SequenceMatcher
 
     text = text.strip()[:CHARACTERS]
-    lowered = text.lower()
+    folded = fold(text)
     # A misspelt text still shares most of its pieces of three letters with the value. A short one needs shorter pieces.
-    length = min(3, max(1, (len(lowered) + 1) // 2))
-    pieces = list(dict.fromkeys(lowered[start : start + length] for start in range(len(lowered) - length + 1)))
-    pieces = [lowered, *pieces[:: len(pieces) // _MOST_PIECES + 1]]
+    length = min(3, max(1, (len(folded) + 1) // 2))
+    pieces = list(dict.fromkeys(folded[start : start + length] for start in range(len(folded) - length + 1)))
+    pieces = [folded, *pieces[:: len(pieces) // _MOST_PIECES + 1]]
     shared = " OPERATOR(pg_catalog.+) ".join(map(_HOLDS.format, range(1, len(pieces) + 1)))
-    sql = _CANDIDATES.format(sql=tool.guarded(select_sql), characters=CHARACTERS, shared=shared, most=CANDIDATES)
+    sql = _CANDIDATES.format(
+        sql=tool.guarded(select_sql), is_ascii=spellings.IS_ASCII, characters=CHARACTERS, shared=shared, most=CANDIDATES
+    )
+
+    def by_shared_pieces(value: str) -> tuple[int, int, str]:
+        return -sum(map(fold(value).__contains__, pieces)), len(value), value
+
     with tool.caller.reading(min(tool.seconds, seconds)):
-        candidates = [row["value"] for row in spi.execute(sql, *pieces)]
-    wanted = " ".join(words(lowered))
+        candidates = nsmallest(CANDIDATES, (row["value"] for row in spi.stream(sql, *pieces)), key=by_shared_pieces)
+    wanted = " ".join(words(folded))
+    meant = spellings.meant(text, candidates)
 
     def likeness(value: str) -> tuple[bool, bool, float]:
-        plain = " ".join(words(value.lower()))
+        plain = " ".join(words(fold(value)))
         initials = "".join(word[0] for word in plain.split())
         contained = wanted in plain or wanted == initials or plain == "".join(word[0] for word in wanted.split())
         ratio = SequenceMatcher(None, wanted, plain).ratio()
-        return value == text, value.lower() == lowered, ratio + 0.5 if contained else ratio
+        return value == text, value in meant, ratio + 0.5 if contained else ratio
 
     return sorted(candidates, key=likeness, reverse=True)[:most]
 
@@ -75,11 +86,11 @@ def near_misses(
 ) -> tuple[str, dict[str, dict[str, str]]]:
     """A hint with the values most like each text that its column lacks.
 
-    Also, by column, the stored spelling of each text that is only in another case.
+    Also, by column, the stored spelling of each text that differs from it only in what folding removes.
     """
     deadline = time.monotonic() + min(seconds, HINT_SECONDS)
     hints = []
-    spellings: dict[str, dict[str, str]] = {}
+    as_stored: dict[str, dict[str, str]] = {}
     for table, column, text in islice(tested, MOST_HINTS):
         if (left := deadline - time.monotonic()) <= 0:
             break
@@ -90,8 +101,8 @@ def near_misses(
             if near and not any(bare in value if is_pattern else bare == value for value in near):
                 listed = ", ".join(map(literal, near))
                 hints.append(f"{table.short_name}.{column.name} has no {literal(text)}. Its nearest values: {listed}.")
-                if len(same := [value for value in near if value.casefold() == bare.casefold()]) == 1:
-                    spellings.setdefault(f"{table.name}.{column.name}", {})[text] = text.replace(bare, same[0])
+                if len(same := spellings.meant(bare, near)) == 1:
+                    as_stored.setdefault(f"{table.name}.{column.name}", {})[text] = text.replace(bare, same[0])
     if hints:
         hints.append("Query again if one of these is meant.")
-    return " ".join(hints), spellings
+    return " ".join(hints), as_stored
