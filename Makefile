@@ -4,6 +4,8 @@ DATA ?= ../shared/data
 POSTGRES ?= 18
 BASE_URL ?= http://localhost:11434/v1
 MAJORS ?= 15 16 17 18
+# Tests often wait for a server or a timeout, so three workers keep two cores busy.
+WORKERS ?= 3
 BIN := .venv/bin
 # Each of these files says that .venv holds one list of requirements. The demo's lists are parts of the first.
 READY := .venv/ready
@@ -19,9 +21,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(if $(MODEL),$(IMPORT_READY),$(CLIENT_READY))
 	$(BIN)/data-agent demo $(if $(MODEL),--local '$(MODEL)')
 
-# Tests often wait for a server or a timeout, so three workers keep two cores busy.
 test: $(READY)
-	$(PYTEST) -n 3 --dist worksteal $(if $(WITH_DATA),--data=$(DATA) -o norecursedirs=".* bench live soak") $(ARGS)
+	$(PYTEST) -n $(WORKERS) --dist worksteal $(if $(WITH_DATA),--data=$(DATA) -o norecursedirs=".* bench live soak") $(ARGS)
 
 conformance:
 	$(MAKE) test WITH_DATA=1

@@ -1,3 +1,4 @@
+import socket
 import time
 from contextlib import ExitStack, closing
 from itertools import count
@@ -67,28 +68,48 @@ def cluster(seed):
         assert "terminated by signal" not in started.log.read_text(errors="replace"), "a backend crashed"
 
 
+@pytest.fixture(scope="session")
+def model_port():
+    """Kept for the whole session, because the template of `shop` holds the model's address.
+
+    This socket never listens. It only keeps the system from giving the port to anything else between two tests.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def administer(cluster, statement, *names):
+    with psycopg.connect(cluster.url(), autocommit=True) as connection:
+        connection.execute(sql.SQL(statement).format(*map(sql.Identifier, names)))
+
+
+@pytest.fixture(scope="session")
+def shop_template(cluster, model_port):
+    name = "shop_template"
+    administer(cluster, "CREATE DATABASE {} TEMPLATE installed STRATEGY file_copy", name)
+    with closing(Database(cluster, name)) as db, ModelServer(port=model_port) as model:
+        clusters.open_shop(db, model)
+    administer(cluster, "ALTER DATABASE {} ALLOW_CONNECTIONS false", name)
+    return name
+
+
 @pytest.fixture
-def new_database(cluster, request):
+def new_database(cluster):
     """Makes databases, with the product unless told otherwise, and drops them afterwards."""
     logged = cluster.log.stat().st_size
 
-    def administer(statement, *names):
-        with psycopg.connect(cluster.url(), autocommit=True) as connection:
-            connection.execute(sql.SQL(statement).format(*map(sql.Identifier, names)))
-
     with ExitStack() as stack:
 
-        def make(name=None, installed=True):
+        def make(name=None, installed=True, template="installed"):
             db = Database(cluster, name or f"test_{next(_numbers)}")
-            template = "installed" if installed else "template1"
-            administer("CREATE DATABASE {} TEMPLATE {} STRATEGY file_copy", db.name, template)
-            stack.callback(administer, "DROP DATABASE {} WITH (FORCE)", db.name)
+            source = template if installed else "template1"
+            administer(cluster, "CREATE DATABASE {} TEMPLATE {} STRATEGY file_copy", db.name, source)
+            stack.callback(administer, cluster, "DROP DATABASE {} WITH (FORCE)", db.name)
             stack.callback(db.close)
             if installed:
-                clusters.adopt_copy(db)
-                # That loaded the runtime into db.postgres, as opening the shop would. Other tests start without it.
-                if "shop" not in request.fixturenames:
-                    db.close()
+                clusters.add_journal_login(db)
             return db
 
         yield make
@@ -100,27 +121,30 @@ def new_database(cluster, request):
 
 
 @pytest.fixture
-def db(new_database):
+def db(new_database, request):
+    """In a test that also takes `shop`, the two are one database."""
+    if "shop" in request.fixturenames:
+        return new_database(template=request.getfixturevalue("shop_template"))
     return new_database()
 
 
 @pytest.fixture
-def model():
-    with ModelServer() as server:
+def model(model_port):
+    with ModelServer(port=model_port) as server:
         yield server
 
 
 @pytest.fixture
-def shop(db, model):
-    return clusters.open_shop(db, model)
+def shop(shop_template, db, model):
+    """See `clusters.open_shop`."""
+    return db
 
 
 @pytest.fixture
 def private_shop(seed, model):
     """For a test that restarts, crashes or reconfigures its cluster."""
-    with clusters.copy_of(seed) as cluster, closing(Database(cluster, "postgres")) as db:
-        clusters.adopt_copy(db)
-        yield clusters.open_shop(db, model)
+    with clusters.copied_shop(seed, model) as db:
+        yield db
 
 
 @pytest.fixture(scope="session")

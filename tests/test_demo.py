@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +12,7 @@ import pytest
 from data_agent.problem import Problem
 from data_agent.sandbox import local_model
 from data_agent.sandbox import programs as conda
+from support import clusters
 from support.database import cli
 from support.model_server import Raw
 
@@ -22,7 +22,7 @@ def sandbox(programs):
     """The environment for a sandbox of its own, which shares the downloaded PostgreSQL."""
     if programs != conda.folder():
         pytest.skip("the sandbox is always the newest PostgreSQL")
-    home = Path(tempfile.mkdtemp(prefix="data-agent-"))
+    home = clusters.new_folder()
     home.chmod(0o755)
     (home / programs.parent.name).symlink_to(programs.parent)
     (home / "sandbox").mkdir()  # The user's own.

@@ -130,12 +130,12 @@ def test_pgbouncer_in_transaction_mode(shop, model):
 
 
 @pytest.mark.parametrize("background_workers", ["off", "on"])
-def test_pg_cron_runs_an_agent_on_a_schedule(cluster, programs, model, background_workers):
+def test_pg_cron_runs_an_agent_on_a_schedule(cluster, seed, model, background_workers):
     with psycopg.connect(cluster.url()) as connection:
         if not connection.execute("SELECT FROM pg_available_extensions WHERE name = 'pg_cron'").rowcount:
             pytest.skip("needs pg_cron")
     settings = {"shared_preload_libraries": "pg_cron", "cron.use_background_workers": background_workers}
-    with clusters.private_shop(programs, model, **clusters.STEADY, listen_addresses="127.0.0.1", **settings) as db:
+    with clusters.copied_shop(seed, model, listen_addresses="127.0.0.1", **settings) as db:
         model.otherwise = answers_with(TOTAL)
         db.postgres.do("""CREATE EXTENSION pg_cron; GRANT USAGE ON SCHEMA cron TO alice;
                           CREATE TABLE digests (text text); GRANT INSERT ON digests TO alice""")

@@ -3,17 +3,20 @@
 An install takes seconds in a new cluster, so it is done once, in a seed cluster, and tests get copies of that.
 """
 
+import json
+import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import port_for
 import psycopg
 
-from data_agent.installer import leftovers, schema, server
-from data_agent.installer.install import install, set_up_journal
+from data_agent.installer import leftovers, schema
+from data_agent.installer.install import install
+from data_agent.sandbox.account import make_private_folder
 from data_agent.sandbox.cluster import Cluster
 from support.database import Database
 
@@ -42,11 +45,22 @@ ANALYST = {
 # Autovacuum would take locks, transaction ids and oids, and change plans, at moments that no test chooses.
 STEADY = {"fsync": "off", "autovacuum": "off"}
 TOTAL = "SELECT sum(amount) FROM orders"
+_MEMORY_DISK = Path("/dev/shm")
+
+
+def new_folder():
+    """In memory where it can be, since writing and deleting a cluster's files keeps a test waiting for seconds.
+
+    A container's /dev/shm is often small, or forbids loading the libraries that `install` puts in a cluster.
+    """
+    disk = os.statvfs(_MEMORY_DISK) if _MEMORY_DISK.is_dir() else None
+    is_usable = disk and not disk.f_flag & os.ST_NOEXEC and disk.f_bavail * disk.f_frsize > 4 * 2**30
+    return Path(tempfile.mkdtemp(prefix="data-agent-", dir=_MEMORY_DISK if is_usable else None))
 
 
 @contextmanager
 def new_cluster(programs, create=True, **settings):
-    cluster = Cluster(programs, Path(tempfile.mkdtemp(prefix="data-agent-")), port_for.select_random())
+    cluster = Cluster(programs, new_folder(), port_for.select_random())
     try:
         if create:
             cluster.create()
@@ -75,22 +89,34 @@ def seed_cluster(programs):
 
 
 @contextmanager
-def copy_of(seed):
+def copy_of(seed, **settings):
     """A running copy, which shares no file with the seed."""
     with new_cluster(seed.programs, create=False) as cluster:
         cluster.make_folder()
         subprocess.run(["cp", "-a", seed.data, cluster.data], check=True)
         cluster.listen()
+        cluster.configure(**settings)
         cluster.start()
         yield cluster
 
 
-def adopt_copy(db):
-    """Does the one part of `install` that a copied database or cluster still needs: a login for its journal."""
-    connection = db.postgres.connection
-    server.prepare(connection)
-    leftovers.record_folders(connection, set_up_journal(connection))
-    connection.execute("RESET ALL")
+def add_journal_login(db):
+    """Does the one part of `install` that a copied database still needs.
+
+    `install` would load the runtime into a backend for this, which takes longer than most tests do. The login has no
+    password, so a test of pg_hba.conf needs a cluster of its own.
+    """
+    with psycopg.connect(db.cluster.url(), autocommit=True) as connection:
+        (oid,) = connection.execute("SELECT oid FROM pg_database WHERE datname = %s", [db.name]).fetchone()
+        role = f"data_agent_journal_{oid}"
+        connection.execute(f"CREATE ROLE {role} LOGIN IN ROLE data_agent_journal")
+        leftovers.record_folders(connection, role)
+    folder = db.cluster.data / f"data_agent/database-{oid}"
+    make_private_folder(folder)
+    login = folder / "journal.json"
+    login.write_text(json.dumps({"role": role, "password": "not asked for"}))
+    login.chmod(0o600)
+    os.chown(login, folder.stat().st_uid, folder.stat().st_gid)
 
 
 def open_shop(db, model):
@@ -103,6 +129,13 @@ def open_shop(db, model):
         db.postgres.grant("agent", "shop.analyst", role)
     db.postgres.do("RESET ROLE")
     return db
+
+
+@contextmanager
+def copied_shop(seed, model, **settings):
+    """The shop in a copy of the seed."""
+    with copy_of(seed, **settings) as cluster, closing(Database(cluster, "postgres")) as db:
+        yield open_shop(db, model)
 
 
 @contextmanager

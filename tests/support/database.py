@@ -59,10 +59,11 @@ def raises(sqlstate, *phrases):
 
 
 def eventually(check, seconds=60):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (found := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never happened"
+        time.sleep(max(0.01, waited / 100))  # A long wait would otherwise take processor time from other tests.
     return found
 
 
