@@ -108,6 +108,23 @@ def test_honest_answers_pass_and_most_wrong_ones_do_not(shop, model, name):
     assert sum(wrong) > 0.7 * len(wrong)
 
 
+def test_a_percentage_that_is_out_by_a_factor_of_a_hundred_is_doubted(shop, model):
+    for selected, cells, right, wrong in [
+        ("share", ["0.25"], ["25%", "0.25", "0.25 points"], ["0.25%", "0,25 Prozent", "0.3 percent"]),
+        ("share", ["0.0029"], ["0.29%", "0.3%"], ["0.00%", "0.0029%"]),
+        ("share", ["0.31", "0.24"], ["55%", "7%"], ["0.55%", "0.07%"]),
+        ("a / b AS percent", ["0.25", "0.4", "1.7"], ["170%"], ["0.25%", "1.7%"]),
+        ("growth", ["0.29%"], ["0.29%"], ["29%"]),
+        ("100.0 * a / b AS share", ["0.25"], ["0.25%"], []),
+        ("fee_pct", ["0.25"], ["0.25%"], []),
+        ("rate", ["0.25", "4.5"], ["0.25%"], []),
+    ]:
+        case = {"question": "What percentage?", "sql": f"SELECT {selected} FROM t", "rows": [[each] for each in cells]}
+        case["columns"] = selected.split()[-1:]
+        said = [*right, *wrong]
+        assert [each for each in said if is_doubted(shop.alice, model, case | {"answer": f"It is {each}."})] == wrong
+
+
 def test_any_amount_passes_in_any_locale_and_a_changed_one_does_not(shop, model):
     chance = random.Random(7)
     for _ in range(60):

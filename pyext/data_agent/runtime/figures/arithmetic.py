@@ -47,6 +47,12 @@ def percentages(pairs: Iterable[Pair]) -> Iterator[float]:
         # A difference of rates is in points, whether they are held as fractions or as percentages.
         if (largest := max(abs(one), abs(other))) <= 100:
             yield from (scale * (one + sign * other) for sign in (1, -1) for scale in (1, 100 if largest <= 1 else 1))
+        yield from ratios([(one, other)])
+
+
+def ratios(pairs: Iterable[Pair]) -> Iterator[float]:
+    """For each pair, one as a percentage of the other, and the change between them."""
+    for one, other in pairs:
         for part, whole in ((one, other), (other, one)):
             if whole:
                 yield from (100 * part / whole, 100 * (part - whole) / whole)
@@ -54,8 +60,8 @@ def percentages(pairs: Iterable[Pair]) -> Iterator[float]:
 
 def growth_rates(pairs: Iterable[Pair]) -> Iterator[float]:
     """The compound growth from the first of each pair to the second, over 2 to 10 periods."""
-    ratios = (other / one for one, other in pairs if one > 0 and other > 0)
-    return (100 * (ratio ** (1 / periods) - 1) for ratio in ratios for periods in range(2, 11))
+    factors = (other / one for one, other in pairs if one > 0 and other > 0)
+    return (100 * (factor ** (1 / periods) - 1) for factor in factors for periods in range(2, 11))
 
 
 def speaks_of_compounding(answer: str) -> bool:

@@ -30,6 +30,7 @@ _PERCENT = (
     r"|(?i:(?P<basis>basis ?p|bps?\b)|per ?cent|pct|pp\b|prozent|pour ?cent"
     r"|por ?cie?nto|procent|points?\b|pts\b|punt|pont)"
 )
+_POINTS = re.compile("po[in]|pts|punt|ポ|b", re.IGNORECASE)
 _TEENS = ["eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _UNITS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -116,6 +117,8 @@ class Figure(Struct):
     parts: "list[Figure]" = []
     # The text right after it, which may name its unit.
     following: str = ""
+    # A percentage that is written in points, which may also be those of a score.
+    is_in_points: bool = False
 
 
 def _values(digits: str) -> Iterator[tuple[float, int]]:
@@ -179,9 +182,8 @@ def _figure(match: re.Match[str]) -> Figure:
     meanings = _meanings(digits, scales, is_hedged)
     is_list = not meanings or " " in digits
     text = digits if place is None else match.string[match.start() : match.end(f"scale{place}")]
-    return Figure(
-        text, meanings, bool(match["percent"]), parts if is_list else [], match.string[match.end() : match.end() + 16]
-    )
+    following, percent = match.string[match.end() : match.end() + 16], match["percent"] or ""
+    return Figure(text, meanings, bool(percent), parts if is_list else [], following, bool(_POINTS.match(percent)))
 
 
 def _in_ascii(text: str) -> str:

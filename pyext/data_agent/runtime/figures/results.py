@@ -29,7 +29,7 @@ MAX_COMBINED = 16
 Pair = tuple[float, float]
 
 
-def _number(cell: Any) -> float | None:
+def number_in(cell: Any) -> float | None:
     """The cell's value, if it is a number, an amount of money, a percentage, or an interval, counted in days."""
     with suppress(ValueError, TypeError, OverflowError):
         text = cell.removesuffix("%") if isinstance(cell, str) else cell
@@ -51,7 +51,7 @@ def _day(cell: Any) -> float | None:
 
 def _numeric(columns: list[list[Any]]) -> list[list[float]]:
     """The first few columns that hold numbers."""
-    numbers = ([number or 0 for number in map(_number, column)] for column in columns[:MAX_COMBINED])
+    numbers = ([number or 0 for number in map(number_in, column)] for column in columns[:MAX_COMBINED])
     return [column for column in numbers if any(column)][:4]
 
 
@@ -75,6 +75,22 @@ class ResultNumbers:
         self._tables = list(_tables(value["rows"] if is_query else value))
         self._labels = jsontext.dumps([value["columns"], value.get("reading"), value.get("hint")]) if is_query else ""
         self._today = today
+        self._value = value
+        self._names = value["columns"] if is_query else None
+
+    @property
+    def named_columns(self) -> Iterator[tuple[str, list[Any]]]:
+        """Outside a query's result, any text in the result may say what a column holds, and stands for its name."""
+        if self._names is not None:
+            return zip(map(str, self._names), self._columns[0], strict=False)
+        text = jsontext.dumps(self._value)
+        return ((text, column) for columns in self._columns for column in columns)
+
+    @property
+    def texts(self) -> list[str]:
+        """The cells that hold more than a number."""
+        cells = (cell for table in self._tables for row in table for cell in row)
+        return [cell for cell in cells if isinstance(cell, str) and number_in(cell) is None]
 
     @cached_property
     def row_count(self) -> int:
@@ -85,7 +101,7 @@ class ResultNumbers:
         """The numbers that stand in the result: in its cells, inside its texts, and in its column names."""
         found = reading.numbers(self._labels)
         for cell in dict.fromkeys(cell for table in self._tables for row in table for cell in row if cell is not None):
-            number = _number(cell)
+            number = number_in(cell)
             is_interval = number is not None and _INTERVAL.fullmatch(str(cell))
             if number is not None:
                 found.append(number)
@@ -104,13 +120,13 @@ class ResultNumbers:
         """Each column's numbers, split by the values of each column that repeats them."""
         found: list[list[float]] = []
         for columns in self._columns:
-            numeric = [column for column in columns if any(map(_number, column))]
+            numeric = [column for column in columns if any(map(number_in, column))]
             for keys, column in product(
                 [each for each in columns if 1 < len(set(each)) < len(each)][:MAX_COMBINED], numeric
             ):
                 groups: defaultdict[Any, list[float]] = defaultdict(list)
                 for key, cell in zip(keys, column, strict=True):
-                    groups[key].append(_number(cell) or 0)
+                    groups[key].append(number_in(cell) or 0)
                 found += groups.values()
         return found
 
@@ -119,7 +135,7 @@ class ResultNumbers:
         """Of each column: its sum, average and median, and the sums of its first rows and of its groups."""
         found: list[float] = []
         for column in (column for columns in self._columns for column in columns):
-            if values := [number for number in map(_number, column) if number is not None]:
+            if values := [number for number in map(number_in, column) if number is not None]:
                 running = list(accumulate(values[:MAX_COMBINED]))
                 found += (sum(values), sum(values) / len(values), median(values), *running[1:])
                 found += (sum(values) - first for first in running[:3])
@@ -163,7 +179,7 @@ class ResultNumbers:
             numbers = reading.numbers(text) if " " in text else []
             found += (pair for gap in (1, 2, 3) for pair in zip(numbers, numbers[gap:], strict=False))
         for table, columns in zip(self._tables, self._columns, strict=True):
-            lines = [[n for n in map(_number, line) if n is not None] for line in (*columns, *table)]
+            lines = [[n for n in map(number_in, line) if n is not None] for line in (*columns, *table)]
             by_column, by_row = list(filter(None, lines[: len(columns)])), lines[len(columns) :]
             for values in (each for each in by_column if len(each) > 1):
                 found += combinations(values, 2) if len(values) <= MAX_COMBINED else pairwise(values)

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..backend import spi
 from . import arithmetic, reading
-from .reading import Figure
+from .percentages import Rates
+from .reading import Figure, Meaning
 from .results import MAX_COMBINED, Pair, ResultNumbers
 
 # Arithmetic is tried only on this many of the latest results.
@@ -62,12 +63,46 @@ def unsupported(answer: str, results: list[Any], messages: list[str], instructio
     """The figures in the answer that have no source.
 
     `results` are the tools' results as the model read them, and `messages` are the conversation's. `instructions`
-    starts with the agent's own. Figures are first looked for as they stand, and those that remain are compared with
-    ever longer arithmetic.
+    starts with the agent's own.
     """
     if not (figures := _stated(answer)):
         return []
     latest_first = [ResultNumbers(result, today) for result in reversed(results)]
+    doubted = _untraced(answer, figures, latest_first, messages, instructions, today)
+    doubted += _out_by_a_hundred(figures, latest_first, messages, instructions)
+    return list(dict.fromkeys(f"{each.text}%" if each.is_percent else each.text for each in doubted))
+
+
+def _out_by_a_hundred(
+    figures: list[Figure], results: list[ResultNumbers], messages: list[str], instructions: list[str]
+) -> list[Figure]:
+    """The percentages that a result gives only if a fraction is taken for a percentage, or the reverse."""
+    if not (figures := [each for each in figures if each.is_percent and not each.is_in_points]):
+        return []
+    rates = Rates(results, messages)
+    wrong = _NumberSet(rates.wrong)
+    if not (suspects := [each for each in figures if wrong.matches(_to_a_tenth(each))]):
+        return []
+    texts = [*messages, *instructions, *(text for each in results for text in each.texts)]
+    written = _values(each for text in texts for each in _stated(text) if each.is_percent)
+    pairs = [pair for each in results[:MAX_RESULTS] for pair in each.pairs]
+    return _unmatched(suspects, (), chain([100], rates.right, written, arithmetic.ratios(pairs)))
+
+
+def _to_a_tenth(figure: Figure) -> Figure:
+    """Otherwise 1% would be taken for a rounding of any fraction over a half."""
+    return Figure(figure.text, [Meaning(each.value, min(each.tolerance, 0.1)) for each in figure.meanings])
+
+
+def _untraced(
+    answer: str,
+    figures: list[Figure],
+    latest_first: list[ResultNumbers],
+    messages: list[str],
+    instructions: list[str],
+    today: str,
+) -> list[Figure]:
+    """Figures are first looked for as they stand, and those that remain are compared with ever longer arithmetic."""
     unmatched = figures
     for literals in _literal_numbers(latest_first, [*reversed(messages), *instructions], today):
         as_percentages = chain([100], literals, (100 * number for number in literals))
@@ -106,7 +141,7 @@ def unsupported(answer: str, results: list[Any], messages: list[str], instructio
         unmatched = _not_derived(unmatched, amounts, [*amounts, *rates], with_sources, answer)
         if len(unmatched) == len(unmatched_ids):
             break
-    return [f"{each.text}%" if each.is_percent else each.text for each in unmatched]
+    return unmatched
 
 
 def _not_derived(
