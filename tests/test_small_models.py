@@ -263,3 +263,28 @@ def test_metrics_that_builtin_can_read_are_fetched_for_a_small_model_at_the_star
     assert len(model.requests) == 1 and "92.9" in json.dumps(model.requests[0])
     for request in (following(first, "revenue by seller"), "Why is revenue so low?"):
         assert [use["input"] for use in items(session.run(AGENT, request), "tool_use")] == [{"sql": TOTAL}]
+
+
+RULE = "Count only shipped orders."
+
+
+@pytest.mark.parametrize(
+    ("of_agent", "of_model"),
+    [
+        ({"instructions": RULE}, {}),
+        ({"instructions": {"response": RULE}}, {}),
+        ({"role": RULE}, {}),
+        ({}, {"custom_instructions": RULE}),
+    ],
+)
+def test_a_small_model_with_instructions_reads_them_before_any_query_is_made(small, model, of_agent, of_model):
+    session = small.postgres
+    session.do("SET search_path = shop, data_agent")
+    session.create(
+        "semantic_model", "sales", {"tables": [table("orders", metrics=["revenue = sum(amount)"])]} | of_model
+    )
+    spec = ANALYST | {"tool_resources": {"sales": {"semantic_model": "sales"}}} | of_agent
+    session.create("agent", AGENT, spec, replace=True)
+    model.will(ASKED, json.dumps({"answer": "Little."}))
+    assert [use["input"] for use in items(session.run(AGENT, "total revenue"), "tool_use")] == [{"sql": TOTAL}]
+    assert RULE in json.dumps(model.requests[0])

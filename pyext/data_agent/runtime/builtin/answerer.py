@@ -11,6 +11,8 @@ class Answerer:
 
     # It proposes something for any question, so the tools that give exact answers go first.
     is_last_resort = False
+    # What it proposes is what a language model should ask for too.
+    is_exact = False
 
     def propose(self, questions: list[str]) -> Json | None:
         """Arguments that answer the last question without guessing. An AgentError says why there are none."""

@@ -10,6 +10,7 @@ class MetricsAnswerer(QueryAnswerer):
     def __init__(self, tool: SemanticTool) -> None:
         super().__init__(tool)
         self._tool = tool
+        self.is_exact = not tool.model.instructions  # They may say which rows count, and it cannot read them.
         self._reader: Reader | None = None
 
     def propose(self, questions: list[str]) -> Json | None:

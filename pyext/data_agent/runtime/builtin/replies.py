@@ -45,11 +45,15 @@ def reply(messages: list[Message], tools: list[Tool], sample_questions: list[str
     return _decline([*reasons, _WHY], suggestions[:MOST_SUGGESTIONS])
 
 
-def exact_call(question: str, tools: list[Tool]) -> Reply | None:
+def exact_answerers(tools: list[Tool]) -> dict[str, Answerer]:
+    return {name: answerer for name, answerer in _answerers(tools).items() if answerer.is_exact}
+
+
+def exact_call(question: str, answerers: dict[str, Answerer]) -> Reply | None:
     """A first call for a small language model, which seldom rebuilds a metric or its growth rightly in SQL."""
-    for name, answerer in _answerers(tools).items():
+    for name, answerer in answerers.items():
         with suppress(AgentError):  # It says why the question cannot be read, and then the model gets to try.
-            if not answerer.is_last_resort and (arguments := answerer.propose([question])):
+            if arguments := answerer.propose([question]):
                 return Reply(calls=[Call("", name, arguments)], source=BUILTIN)
     return None
 

@@ -1,6 +1,5 @@
 """The agent's loop: get a reply, settle its calls, and repeat until a reply stands as the answer."""
 
-from ..builtin import replies
 from ..journal.rows import REPLIES, State, Step, StepKind
 from ..models.messages import BUILTIN, Call, Reply, portable_id, wire_name
 from ..tools.guiding import guides_among
@@ -53,25 +52,50 @@ def _is_whole_reply(step: Step) -> bool:
 async def _next_reply(task: ActiveTask) -> tuple[Step, Reply]:
     task.meter.check_another_step()
     client = task.assignment.client
-    is_first = len(task.steps) == 1 and task.steps[0].kind != StepKind.RESUMPTION
-    reply = None
-    if is_first:
-        reply = _verified_call(task)
-    elif client and client.is_constrained:
-        reply = repetition.mended_call(task)
-    if not reply and client:
-        repetition.check(task)
-        await asking.prepare(task, client)
-        # Later in a conversation a question may rest on what was said before, which only the model would notice.
-        if is_first and client.is_constrained and not task.run.earlier_messages:
-            await _show_as_running(task.run)
-            reply = replies.exact_call(task.question, task.tools)
-        if not reply:
-            return await asking.next_reply(task, client)
-    if not reply:
-        await _show_as_running(task.run)
-        reply = replies.reply(task.messages, task.tools, task.assignment.agent.sample_questions)
+    if reply := _known_call(task):
+        return _as_builtin(task, reply)
+    if not client:
+        return _as_builtin(task, await _builtin_reply(task))
+    repetition.check(task)
+    await asking.prepare(task, client)
+    if client.is_constrained and (reply := await _exact_call(task)):
+        return _as_builtin(task, reply)
+    return await asking.next_reply(task, client)
+
+
+def _as_builtin(task: ActiveTask, reply: Reply) -> tuple[Step, Reply]:
     return task.run.add_step(StepKind.BUILTIN, task.row, State.RUNNING), reply
+
+
+def _is_first_reply(task: ActiveTask) -> bool:
+    return len(task.steps) == 1 and task.steps[0].kind != StepKind.RESUMPTION
+
+
+def _known_call(task: ActiveTask) -> Reply | None:
+    """A call that no model needs to write: a verified query, or a constrained model's last with its slips corrected."""
+    if _is_first_reply(task):
+        return _verified_call(task)
+    client = task.assignment.client
+    return repetition.mended_call(task) if client and client.is_constrained else None
+
+
+async def _builtin_reply(task: ActiveTask) -> Reply:
+    from ..builtin import replies
+
+    await _show_as_running(task.run)
+    return replies.reply(task.messages, task.tools, task.assignment.agent.sample_questions)
+
+
+async def _exact_call(task: ActiveTask) -> Reply | None:
+    """Earlier messages and instructions can change what a question means, and `builtin` would notice neither."""
+    if not _is_first_reply(task) or task.run.earlier_messages or task.assignment.agent.texts:
+        return None
+    from ..builtin import replies
+
+    if not (answerers := replies.exact_answerers(task.tools)):
+        return None
+    await _show_as_running(task.run)
+    return replies.exact_call(task.question, answerers)
 
 
 async def _show_as_running(run: Run) -> None:

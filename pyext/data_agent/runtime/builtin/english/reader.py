@@ -13,7 +13,7 @@ from ...indexing.folding import fold
 from ...jsontext import Json
 from ...semantic import choosing, joins, metric_arguments
 from ...semantic.compiler import compile_request
-from ...semantic.model import Column
+from ...semantic.model import Column, Named, Relationship
 from ...semantic.selecting import Selector
 from ...semantic.tool import SemanticTool
 from ...tools.sql import spellings
@@ -54,13 +54,19 @@ class Reader:
         except AgentError as error:
             if error.code == spi.TIMED_OUT:
                 raise refusal("Looking for the question's unknown words in the tables took too long.") from None
-            is_sentence = error.message.startswith(
-                ("the ", "say ", "no ", "this ", "to ")
-            )  # Else it starts with a name.
-            message = error.message[0].upper() + error.message[1:] if is_sentence else error.message
+            message = self._as_sentence(error.message)
             if isinstance(error, joins.SeveralWays):
                 message += ". The model's author can choose one, with using_relationships on a metric"
             raise AgentError(error.code, f"{message}.") from None
+
+    def _as_sentence(self, message: str) -> str:
+        """It starts with a capital, unless it starts with one of the model's names, whose letters must stay."""
+        model = self._model
+        things: list[Named | Relationship] = [*model.metrics.values(), *model.offered_columns(), *model.relationships]
+        named = {*model.tables, *(each.name for each in things)}
+        first_word = message.partition(" ")[0]
+        is_name = first_word in named or not first_word.isalpha()
+        return message if is_name else message[0].upper() + message[1:]
 
     def _arguments(self, questions: list[str]) -> Json:
         if all(table.unreadable for table in self._model.tables.values()):
