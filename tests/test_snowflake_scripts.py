@@ -182,6 +182,21 @@ def test_names_and_repeats_mean_what_they_mean_in_snowflake(ferry, apply):
     assert "IF NOT EXISTS" in kept.notices[0]
 
 
+def test_tables_of_one_name_in_two_databases_do_not_become_one(ferry, tmp_path):
+    view = "CREATE SEMANTIC VIEW {0}.ferry.{0} TABLES (p AS {0}.ferry.port) DIMENSIONS (p.name AS name) {1};"
+    query = "AI_VERIFIED_QUERIES (q AS (QUESTION 'Ports?' SQL 'SELECT COUNT(*) FROM clean.ferry.port'))"
+    (tmp_path / "1.sql").write_text(view.format("raw", query))
+    done = cli("apply", tmp_path, "-d", ferry.url)
+    assert "left out" in done.stderr and "clean.ferry.port is in another database" in done.stderr
+    assert spec_of(ferry, "semantic_model", "ferry.raw")["verified_queries"] == []
+    assert "would be one table here" in cli("apply", tmp_path, "-d", ferry.url, "--map-database", "clean").stderr
+
+    (tmp_path / "1.sql").write_text(view.format("raw", ""))
+    (tmp_path / "2.sql").write_text(view.format("clean", ""))
+    refused = cli("apply", tmp_path, "-d", ferry.url)
+    assert refused.returncode == 1 and "2.sql" in refused.stderr and "would be one table here" in refused.stderr
+
+
 def test_a_folder_of_scripts_shares_its_databases_and_another_needs_mapping(ferry, tmp_path):
     view = "CREATE SEMANTIC VIEW sales.ferry.v TABLES (p AS {}.ferry.port) DIMENSIONS (p.name AS name);"
     specification = {"tools": [{"tool_spec": {"type": "sql", "name": "s"}}]}
@@ -321,6 +336,12 @@ MISTAKES = [
     ("CREATE AGENT a FROM SPECIFICATION $$ $$\nCOMMENT = 'x'", 2, "expected a semicolon"),
     ("\nCREATE OR REPALCE AGENT a FROM SPECIFICATION $$ $$", 2, "does not begin as one"),
     (view("", "a AS raw.ferry.port,\nb AS clean.ferry.port"), 2, "would be one table here"),
+    (view("", "a AS raw.ferry.port,\nb AS (SELECT * FROM clean..port)"), 2, "clean.public.port is in another database"),
+    (
+        "USE DATABASE raw; USE clean.ferry;" + view("", "a AS raw.ferry.port,\nb AS (SELECT * FROM port)"),
+        2,
+        "raw.ferry.port and clean.ferry.port would be one table here",
+    ),
     ("\nCREATE TEMP AGENT a FROM SPECIFICATION $$ $$", 2, "TEMPORARY"),
     ("\nCREATE AGENT <% db %>.s.a FROM SPECIFICATION $$ $$", 2, "<% db %> is a placeholder"),
     ("\nUSE SCHEMA {{ schema }};\nCREATE AGENT a FROM SPECIFICATION $$ $$", 2, "{{ schema }} is a placeholder"),

@@ -13,7 +13,7 @@ from support.semantic import analyst, compiled, rows_of, table
 
 # at is a Sunday in week 52 of ISO year 2022. The values are worked out from Snowflake's reference.
 ROW = """(SELECT timestamp '2023-01-01 14:05:09.7' AS at, date '2024-02-29' AS leap, 7 AS n,
-  '{"a": {"b": ["x", 2]}}'::json AS doc)"""
+  0.5::float AS half, true AS flag, '{"a": {"b": ["x", 2]}, "half": 2.5}'::json AS doc)"""
 MEANINGS = {
     "HOUR(at) || ':' || MINUTE(at) || ':' || SECOND(at)": "14:5:9",
     "QUARTER(at) || DAYNAME(at) || MONTHNAME(at)": "1SunJan",
@@ -50,6 +50,12 @@ MEANINGS = {
     "HOUR(TO_TIMESTAMP('2024-01-02 12:04', 'YYYY-MM-DD HH:MI')) || HOUR(at::timestamp_ltz)": "1214",
     "TO_CHAR(leap, $$MON$$)": "Feb",
     "ROUND(2.5::float) || '/' || 2 * BITOR(n, 8)": "3/30",
+    "2.5::float::int || CAST(-half AS BIGINT) || half::smallint || (half + 2)::integer || half::number": "3-1131",
+    "(n > 1)::int || flag::int || '2.5'::int || IFF(flag, half, 0)::tinyint || doc:half::int": "11313",
+    "40000::smallint || '/' || 16777217::real::int || '/' || LEFT('abc', half::int)": "40000/16777217/a",
+    "TO_CHAR(half, 'FM9') || TO_CHAR(half / 2, '99%') || TO_CHAR(half, '9.9')": "1 25% 0.5",
+    "INITCAP('o''NEIL-smith')": "O'neil-Smith",
+    r"'a b' RLIKE LOWER('.*\\bb') AND 'a.\\b' RLIKE LOWER('a[.]\\\\b') AND NOT 'a\nb' RLIKE LOWER('a.b')": "t",
     "CONCAT(n, n + 1, n > 1) || (n || n)": "78true77",
     "SUBSTR('abc', -5, 4) || SUBSTR('abc', 2, -1) || SUBSTR('abc', -2, 1) || SUBSTR('abc', 0, 1)": "ba",
     r"REGEXP_LIKE('a b', '.*\\bb') AND REGEXP_LIKE('a\nb', 'A.b', 'is') AND 'A' RLIKE UPPER('a')": "t",
@@ -63,6 +69,7 @@ AGGREGATES = {
     "MAX_BY(k, v) || MIN_BY(k, v)": "da",
     "APPROX_COUNT_DISTINCT(v)": "3",
     "APPROX_PERCENTILE(v, 0.5)": "2",
+    "MAX(v::int) || (MAX(v) / 2)::int": "53",
     "MAX(part)::float": "0.5",
     "LISTAGG(IFF(v > 9, k, NULL), ',')": "",
 }
@@ -120,6 +127,7 @@ def test_a_verified_query_that_cannot_be_translated_is_left_out_and_named(db, tm
         "SELECT f.value FROM t, LATERAL FLATTEN(input => t.tags) f": "jsonb_array_elements",
         "SELECT HASH(a) FROM t": "hash",
         "SELECT MAX(a) FROM t": None,
+        "SELECT TO_CHAR(a, 'XX') FROM t": "use 0, 9, commas and a point",
         "SELECT * FROM SEMANTIC_VIEW(v METRICS t.n)": "SEMANTIC_VIEW",
         "SELECT FROM WHERE (": "cannot be read",
         "SELECT TIME_SLICE(a, 1, 'hour') FROM t": "hour",

@@ -50,12 +50,18 @@ def apply_files(
 ) -> list[Change]:
     """Paths may be folders. It works in one transaction, or in a savepoint of the caller's."""
     found = reading.read(paths, name, warn, skip)
-    for entry in found.entries:
-        databases = [*map_databases, *found.databases] if entry.is_from_script else map_databases
-        if databases:
-            from .mapping import drop_databases  # sqlglot is slow to import, so it waits until it is needed.
+    if map_databases or dialect or any(entry.is_from_script for entry in found.entries):
+        # sqlglot is slow to import, so these wait until they are needed.
+        from .mapping import drop_databases
+        from .snowflake.databases import Databases
 
-            drop_databases(entry, databases)
+        databases = Databases(connection.info.dbname)
+        for entry in found.entries:
+            mapped = [*map_databases, *found.databases] if entry.is_from_script else map_databases
+            if entry.kind == "semantic_model":
+                databases.check(entry, mapped, is_translated=bool(dialect) or entry.is_from_script)
+            if mapped:
+                drop_databases(entry, mapped)
     with connection.transaction(force_rollback=dry_run):
         _qualify(connection, found.entries)
         for entry in found.entries:

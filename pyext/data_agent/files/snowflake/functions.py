@@ -65,6 +65,10 @@ _DATE_FORMATS = {
     "HH": "HH24",
 }
 _DATE_ELEMENT = re.compile(rf'"[^"]*"|{"|".join(_DATE_FORMATS)}|[A-Z]', re.IGNORECASE)
+_NUMBER_FORMAT = re.compile("TM|(?<!FF)[09]|(?<!F)X", re.IGNORECASE)
+_NO_NUMBER_ELEMENT = re.compile("TM|EE+|F?X|[B_]", re.IGNORECASE)
+# Digits are part of a word to PostgreSQL, and have no case.
+_IN_WORD = "'9081726354'"
 
 
 @cache
@@ -112,8 +116,22 @@ def _to_char(node: exp.ToChar) -> None:
         return _DATE_FORMATS.get(element[0].upper(), f'"{element[0]}"')  # Snowflake prints other letters as they are.
 
     given = node.args.get("format")
-    if given is not None and given.is_string and re.search("YY|MM|MON|DD|DY|HH", given.name, re.IGNORECASE):
+    if given is None or not given.is_string:
+        return
+    if re.search("YY|MM|MON|DD|DY|HH", given.name, re.IGNORECASE):
         node.set("format", exp.Literal.string(_DATE_ELEMENT.sub(translated, given.name)))
+    elif _NUMBER_FORMAT.search(unquoted := re.sub(r'"[^"]*"', "", given.name)):
+        _format_number(node, given.name, unquoted)
+
+
+def _format_number(node: exp.ToChar, layout: str, unquoted: str) -> None:
+    if other := _NO_NUMBER_ELEMENT.search(unquoted):
+        raise UnsupportedError(f"the format element {other[0]} has no translation; use 0, 9, commas and a point")
+    value = exp.cast(node.this, "decimal", copy=False)  # A float's half would be rounded to even.
+    node.set("this", value * 100 if "%" in unquoted else value)
+    # Snowflake shows a 0 before the point, where PostgreSQL shows nothing.
+    layout = re.sub(r'("[^"]*")|9(?=[.D])', lambda found: found[1] or "0", layout, flags=re.IGNORECASE)
+    node.set("format", exp.Literal.string(layout))
 
 
 def _parsed_time(node: exp.StrToTime) -> None:
@@ -164,6 +182,8 @@ def _bitwise(node: exp.Expr) -> exp.Expr | None:
 
 
 def _data_type(node: exp.DataType) -> exp.Expr | None:
+    if node.is_type(exp.DataType.Type.FLOAT):  # Snowflake's REAL and FLOAT4 have 64 bits too.
+        return exp.DataType.build("double")
     return exp.DataType.build("timestamptz") if node.is_type("timestampltz") else None
 
 
@@ -234,7 +254,13 @@ def _pad(node: exp.Pad) -> None:
 
 def _initcap(node: exp.Initcap) -> exp.Expr | None:
     default = sqlglot.Dialect.get_or_raise("snowflake").INITCAP_DEFAULT_DELIMITER_CHARS
-    return exp.Anonymous(this="INITCAP", expressions=[node.this]) if node.text("expression") == default else None
+    if node.text("expression") != default:
+        return None
+    # An apostrophe starts no word in Snowflake, so something else stands in for it.
+    capitalised = exp.Anonymous(
+        this="INITCAP", expressions=[_written(f"REPLACE(:text, '''', {_IN_WORD})", text=node.this)]
+    )
+    return _written(f"REPLACE(:text, {_IN_WORD}, '''')", text=capitalised)
 
 
 def _window(node: exp.Window) -> exp.Expr | None:

@@ -7,6 +7,9 @@ from sqlglot.errors import UnsupportedError
 
 # An escape, a bracket expression or a dot. Inside the first two, a dot is only a dot.
 _ELEMENT = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]?|\.", re.DOTALL)
+# The same for PostgreSQL, which takes the longest match and not the first.
+_SERVER_ELEMENT = r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\."
+_MARK = "<element>"
 _WORD_BOUNDARIES = {r"\b": r"\y", r"\B": r"\Y"}
 
 
@@ -52,12 +55,16 @@ def _pattern(node: exp.Expr, flags_key: str, before: str = "", after: str = "") 
     node.set(flags_key, None)
     options = ("i" if flags.rfind("i") > flags.rfind("c") else "") + ("w" if "m" in flags else "")
     before = f"(?{options}){before}" if options else before
-    if not pattern.is_string:
-        return _built(before, pattern, after)
     changes = _WORD_BOUNDARIES if "s" in flags else _WORD_BOUNDARIES | {".": r"[^\n]"}
+    if not pattern.is_string:
+        return exp.paren(exp.Concat(expressions=[exp.convert(before), _changed(pattern, changes), exp.convert(after)]))
     return exp.Literal.string(before + _ELEMENT.sub(lambda each: changes.get(each[0], each[0]), pattern.name) + after)
 
 
-def _built(before: str, pattern: exp.Expr, after: str) -> exp.Expr:
-    """What a computed pattern holds is not known, so it goes to PostgreSQL as it is."""
-    return exp.paren(exp.Concat(expressions=[exp.convert(before), exp.paren(pattern), exp.convert(after)]))
+def _changed(pattern: exp.Expr, changes: dict[str, str]) -> exp.Expr:
+    """A computed pattern is changed by the server. It marks each element, so that only whole ones are replaced."""
+    marking = map(exp.convert, (_SERVER_ELEMENT, rf"{_MARK}\&", "g"))
+    changed = exp.Anonymous(this="REGEXP_REPLACE", expressions=[pattern, *marking])
+    for old, new in (changes | {"": ""}).items():
+        changed = exp.Anonymous(this="REPLACE", expressions=[changed, exp.convert(_MARK + old), exp.convert(new)])
+    return changed

@@ -32,11 +32,14 @@ def _is_stored(tree: exp.Expr | None, name: str) -> bool:
     return isinstance(tree, exp.Column) and tree.name.lower() == name
 
 
-def with_schema(query: str, schema: str) -> str:
-    """Puts the script's current schema before each bare name of a table."""
-    if not schema:
-        return query
-    return _qualified(query, (table.this for table in tables_of(query) if not table.db), names.quote(schema))
+def in_full(query: str, database: str, schema: str) -> str:
+    """Puts the script's current schema, and then its database, before each name of a table that lacks it."""
+    if schema:
+        query = _qualified(query, (table.this for table in tables_of(query) if not table.db), names.quote(schema))
+    if database:
+        schemas = (table.args["db"] for table in tables_of(query) if table.db and not table.catalog)
+        query = _qualified(query, schemas, names.quote(database))
+    return query
 
 
 def tables_of(query: str) -> list[exp.Table]:

@@ -31,7 +31,6 @@ class SemanticView:
         self._session = session
         self._warn = warn
         self._tables: dict[str, Json] = {}
-        self._databases: dict[str, str] = {}  # That of each schema.table.
         self._keys: set[tuple[str, frozenset[str]]] = set()
         self._ignored: set[str] = set()
         self._extension: tuple[Json, int] | None = None
@@ -110,17 +109,16 @@ class SemanticView:
         return names.display(self._reader.name())
 
     def _table(self) -> Json:
-        reader, line = self._reader, self._reader.line
+        reader, session, line = self._reader, self._session, self._reader.line
         alias = ""
         if reader.sees("AS", 1):
             alias = self._name()
             reader.expect("AS")
         if alias and reader.sees("("):
-            base = {"definition": references.with_schema(reader.parenthesized_sql(), self._session.schema)}
+            base = {"definition": references.in_full(reader.parenthesized_sql(), session.database, session.schema)}
         else:
-            parts = zip(("database", "schema", "table"), self._session.qualified(reader.dotted_name()), strict=True)
+            parts = zip(("database", "schema", "table"), session.qualified(reader.dotted_name()), strict=True)
             base = {key: names.display(part) for key, part in parts if part}
-            self._check_database(base, line)
         table: Json = {"name": alias or base["table"], "base_table": base}
         if self._tables.setdefault(table["name"], table) is not table:
             raise reader.problem(f"there are two tables named {table['name']}", "Give one an alias with AS.", line)
@@ -128,13 +126,6 @@ class SemanticView:
         while self._key(table) or self._descriptive_clause(table):
             pass
         return table
-
-    def _check_database(self, base: Json, line: int) -> None:
-        """All databases become one here, so two tables that differ only in theirs would be read as the same."""
-        name = f"{base.get('schema')}.{base['table']}"
-        if "database" in base and (first := self._databases.setdefault(name, base["database"])) != base["database"]:
-            cause = f"{first}.{name} and {base['database']}.{name} would be one table here"
-            raise self._reader.problem(cause, "Copy one of them into another schema, and name it so.", line)
 
     def _key(self, table: Json) -> bool:
         reader = self._reader

@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from ...runtime import limits, names
 from ...runtime.errors import excerpt
-from . import dates, functions, output_names
+from . import casts, dates, functions, output_names
 from .reader import stored_name
 
 # sqlglot would print what we report ourselves.
@@ -105,17 +105,17 @@ def stored_identifier(identifier: exp.Expr) -> str:
     return stored_name(identifier.name) if identifier.args.get("quoted") else names.fold(identifier.name)
 
 
-def _date_columns(tree: exp.Expr, tables: Tables) -> Callable[[exp.Column], bool]:
-    """A name is a date's if it is so in every table that has it, and no subquery gives it to something else."""
+def _column_types(tree: exp.Expr, tables: Tables) -> Callable[[exp.Column], str]:
+    """A name has a type if it has it in every table that has the name, and no subquery gives that to something else."""
     renamed = {alias.alias.lower() for alias in tree.find_all(exp.Alias) if alias.find_ancestor(exp.CTE, exp.Subquery)}
 
-    def is_date(column: exp.Column) -> bool:
+    def type_of(column: exp.Column) -> str:
         name = column.name.lower()
         is_known = not column.table or column.table.lower() in tables or column.parent_select is not None
         types = {table[name] for table in tables.values() if name in table}
-        return is_known and name not in renamed and types == {"date"}
+        return types.pop() if is_known and name not in renamed and len(types) == 1 else ""
 
-    return is_date
+    return type_of
 
 
 def translate(sql: str, tables: Tables) -> tuple[str, list[str]]:
@@ -130,10 +130,12 @@ def translate(sql: str, tables: Tables) -> tuple[str, list[str]]:
             if identifier.quoted or identifier.name.lower() in RESERVED:
                 identifier.set("this", stored_identifier(identifier))
                 identifier.set("quoted", True)
-        for reference in tree.find_all(exp.Table, exp.Column):
+        for reference in tree.find_all(exp.Table, exp.Column):  # `databases` has checked that this is safe.
             reference.set("catalog", None)
         output_names.write_out(tree, tables)
-        tree = dates.keep_dates(tree, _date_columns(tree, tables))
+        type_of = _column_types(tree, tables)
+        tree = dates.keep_dates(tree, lambda column: type_of(column) == "date")
+        casts.keep_rounding(tree, type_of)
         for division in list(tree.find_all(exp.Div)):
             if not division.args.get("typed"):  # sqlglot would divide as floats, and lose digits.
                 division.set("this", exp.cast(division.this, "decimal", copy=False))
