@@ -4,9 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from data_agent.sandbox import sample
 from support.database import answer, following, results
-from support.semantic import analyst, rows_of, table
+from support.semantic import analyst, rows_of, shop_analyst, table
 
 SALES = """
 (SELECT amount, quantity, region, category, p.name AS product, customer_id,
@@ -95,9 +94,7 @@ REFUSED = {
 
 @pytest.fixture
 def session(db):
-    sample.stock(db.postgres.connection)
-    analyst(db.postgres, semantic_model="shop.sales")
-    return db.postgres
+    return shop_analyst(db.postgres)
 
 
 def comparable(rows):

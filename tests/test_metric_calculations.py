@@ -4,19 +4,16 @@ from itertools import pairwise
 
 import pytest
 
-from data_agent.sandbox import sample
 from support.database import raises
 from support.model_server import call
-from support.semantic import analyst, compiled, link, rows_of, table
+from support.semantic import analyst, compiled, link, rows_of, shop_analyst, table
 
 MONTHLY = {"metrics": ["revenue"], "time_grain": "month"}
 
 
 @pytest.fixture
 def session(db):
-    sample.stock(db.postgres.connection)
-    analyst(db.postgres, semantic_model="shop.sales")
-    return db.postgres
+    return shop_analyst(db.postgres)
 
 
 def test_what_has_no_one_right_answer_is_refused(session):

@@ -6,7 +6,7 @@ import pytest
 
 from support.database import answer, raises, results
 from support.model_server import call, query
-from support.semantic import analyst, compiled, link, table
+from support.semantic import analyst, compiled, link, mistakes, table
 
 TABLES = """
 CREATE TABLE people (id int PRIMARY KEY, "user" text, team text, salary numeric, hired date, tags text[]);
@@ -92,7 +92,7 @@ def test_all_mistakes_are_reported_together(session):
     }
     with raises("22023") as caught:
         session.create("semantic_model", "broken", spec)
-    reported = dict(line.split(": ", 1) for line in caught.value.diag.message_primary.splitlines()[1:])
+    reported = mistakes(caught)
     expected = {
         "tables[0].colour": "unknown key",
         "tables[0].primary_key": 'did you mean "id"',

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from support.database import raises
-from support.semantic import analyst, compiled, link, rows_of, table
+from support.semantic import analyst, compiled, link, mistakes, rows_of, table
 
 ACCOUNTS = """
 CREATE TABLE accounts (holder text, kind text, year int, month int, day int, amount int);
@@ -246,6 +246,7 @@ def test_a_query_as_a_table_runs_as_the_caller_and_passes_the_guard(db, session)
     analyst(session, spec)
     assert numbers(session, metrics=["most"], dimensions=["person"]) == [[1, 32], [2, 16]]
     assert numbers(session, sql="SELECT count(*) FROM totals") == [[2]]
+    assert compiled(session, sql="TABLE totals ORDER BY 1") == compiled(session, sql="SELECT * FROM totals ORDER BY 1")
     with raises("42501", "not one of the semantic model's tables"):
         compiled(session, sql="SELECT * FROM public.buys")
 
@@ -262,6 +263,7 @@ def test_a_query_as_a_table_runs_as_the_caller_and_passes_the_guard(db, session)
     for query, (code, cause) in {
         "SELECT 1 AS person, pg_read_file('x') AS total": ("42501", "pg_read_file is not allowed"),
         "DELETE FROM buys RETURNING person, amount AS total": ("42501", "DELETE is not allowed"),
+        "SELECT person, 1 AS total FROM buys b TABLESAMPLE SYSTEM (5)": ("22023", "TABLESAMPLE cannot be used"),
         "SELECT person, amount AS total FROM gone": ("42704", "table gone does not exist"),
         "SELECT person, id AS person, amount AS total FROM buys": ("22023", 'two columns "person"'),
     }.items():
@@ -272,12 +274,19 @@ def test_a_query_as_a_table_runs_as_the_caller_and_passes_the_guard(db, session)
         compiled(session, metrics=["most"])
 
 
-def test_a_query_with_a_star_is_offered_only_to_who_may_read_every_column(db, session):
+def test_a_query_is_offered_only_to_who_may_read_every_column_that_it_needs(db, session):
     session.do("GRANT SELECT ON homes TO alice; GRANT SELECT (person, id) ON buys TO alice")
     for query, is_offered in {
         "SELECT *, id AS total FROM buys": False,
         "SELECT person, id AS total FROM (SELECT * FROM buys) AS b": False,
         "SELECT b.*, 1 AS total FROM buys AS b JOIN homes USING (person)": False,
+        "SELECT person, length(to_jsonb(b)::text) AS total FROM buys AS b": False,
+        "SELECT person, count(buys.*) AS total FROM buys GROUP BY 1": False,
+        "SELECT j.*, 1 AS total FROM (buys NATURAL JOIN (SELECT 1 AS person) AS one) AS j": False,
+        "SELECT person, id AS total FROM buys NATURAL JOIN buys AS again": False,
+        "SELECT person, id AS total FROM (TABLE buys) AS b": False,
+        "SELECT person, 1 AS total FROM (TABLE ONLY homes) AS h JOIN buys * USING (person)": True,
+        "SELECT person, id AS total, 1 AS amount FROM ONLY buys": True,
         "SELECT h.*, id AS total FROM buys JOIN homes AS h USING (person)": True,
         "SELECT * FROM (SELECT person, count(*) AS total FROM buys GROUP BY 1) AS counted": True,
     }.items():
@@ -328,7 +337,7 @@ def test_what_would_change_a_result_is_refused_with_its_place_and_a_remedy(sessi
     }
     with raises("22023") as caught:
         analyst(session, spec)
-    reported = dict(line.split(": ", 1) for line in caught.value.diag.message_primary.splitlines()[1:])
+    reported = mistakes(caught)
     expected = {
         "variables": "write each value into the expressions",
         "tables[0].metrics[0].filter": "FILTER (WHERE",

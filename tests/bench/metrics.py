@@ -20,12 +20,14 @@ CREATE TABLE orders AS
          date '2022-01-01' + (n * 1096.0 / {rows})::int AS ordered_on, (random() * 500)::numeric(10, 2) AS amount
   FROM generate_series(1, {rows}) AS n;
 CREATE TABLE refunds AS SELECT id, customer_id, amount FROM orders WHERE id % 20 = 0;
+CREATE TABLE parcels AS SELECT id, 'carrier ' || id % 5 AS carrier FROM orders;
 CREATE TABLE balances AS
   SELECT date '2022-01-01' + day AS day, account, (random() * 9000)::numeric(10, 2) AS amount
   FROM generate_series(0, 999) AS day, generate_series(1, {rows} / 1000) AS account ORDER BY day;
 ALTER TABLE products ADD PRIMARY KEY (id);
 ALTER TABLE customers ADD PRIMARY KEY (id);
 ALTER TABLE orders ADD PRIMARY KEY (id);
+ALTER TABLE parcels ADD PRIMARY KEY (id);
 CREATE INDEX ON orders (ordered_on);
 CREATE INDEX ON balances (day);
 """
@@ -42,6 +44,7 @@ MODEL = {
             time_dimensions=["ordered_on"],
             metrics=["revenue = sum(amount)", "buyers = count(DISTINCT customer_id)", f"weekly = {WEEKLY_AVERAGE}"],
         ),
+        semantic.table("parcels", key="id", dimensions=["carrier"]),
         semantic.table("refunds", metrics=["refunded = sum(amount)"]),
         semantic.table(
             "balances",
@@ -52,6 +55,7 @@ MODEL = {
     "relationships": [
         link("orders.product_id", "products.id"),
         link("orders.customer_id", "customers.id"),
+        link("orders.id", "parcels.id"),
         link("refunds.customer_id", "customers.id"),
     ],
     "metrics": [{"name": "net", "expr": "revenue - refunded"}],
@@ -136,11 +140,30 @@ CASES = {
               FROM (SELECT min(ordered_on) AS ordered_on FROM orders GROUP BY customer_id) AS firsts GROUP BY 1
             ) AS arrivals USING (month) ORDER BY 1""",
     ),
-    # This pays only where the author knows that there are few products. The compiler reads no statistics.
     "Revenue by category, against SQL that sums each product before the join": (
         {"metrics": ["revenue"], "dimensions": ["category"]},
         """SELECT category, sum(total) FROM (SELECT product_id, sum(amount) AS total FROM orders GROUP BY 1) AS sold
            JOIN products AS p ON p.id = product_id GROUP BY 1 ORDER BY 1""",
+    ),
+    # In the next two, summing before the join would be wasted.
+    "Revenue by carrier, with one parcel for each order": (
+        {"metrics": ["revenue"], "dimensions": ["carrier"]},
+        "SELECT carrier, sum(amount) FROM orders JOIN parcels USING (id) GROUP BY 1 ORDER BY 1",
+    ),
+    "The last week's revenue by category": (
+        {
+            "metrics": ["revenue"],
+            "dimensions": ["category"],
+            "filters": [{"name": "ordered_on", "op": ">=", "values": ["2024-12-26"]}],
+        },
+        """SELECT category, sum(amount) FROM orders JOIN products AS p ON p.id = product_id
+           WHERE ordered_on >= '2024-12-26' GROUP BY 1 ORDER BY 1""",
+    ),
+    # Its whole call also checks that the date does not decide the region.
+    "The month before, by region": (
+        {"metrics": ["previous(revenue)"], "dimensions": ["region"], "time_grain": "month"},
+        f"""SELECT {MONTH}, region, lag(sum(amount)) OVER (PARTITION BY region ORDER BY {MONTH})
+            FROM orders JOIN customers AS c ON c.id = customer_id GROUP BY 1, 2 ORDER BY 1, 2""",
     ),
 }
 

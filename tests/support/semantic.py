@@ -1,5 +1,7 @@
 """Short ways to write semantic models, and to compare their answers with plain SQL."""
 
+from data_agent.sandbox import sample
+
 
 def table(name, base=None, key=None, **parts):
     """Lists take a name, or `name = expr`, for an entry."""
@@ -25,6 +27,18 @@ def analyst(session, spec=None, **resource):
         resource["semantic_model"] = "sales"
     tools = [{"tool_spec": {"type": "sql", "name": "sales"}}]
     session.create("agent", "analyst", {"tools": tools, "tool_resources": {"sales": resource}}, replace=True)
+
+
+def shop_analyst(session):
+    """The sample shop, with `analyst` over its semantic model."""
+    sample.stock(session.connection)
+    analyst(session, semantic_model="shop.sales")
+    return session
+
+
+def mistakes(caught):
+    """By its path, each mistake that the error for a spec lists."""
+    return dict(line.split(": ", 1) for line in caught.value.diag.message_primary.splitlines()[1:])
 
 
 def compiled(session, **arguments):

@@ -1,37 +1,56 @@
 """A stored model as one caller may use it today."""
 
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 from .. import names
 from ..backend import catalog
 from ..backend.caller import Caller
 from ..definitions.store import Definition
 from ..errors import AgentError, Code
-from ..tools.sql import stored
+from ..tools.environment import DEFAULT_SECONDS
+from ..tools.sql import results, stored
 from ..tools.sql.stored import Stored, StoredColumn
-from .model import Ref, SemanticModel, TableInput
+from .logical import Relations
+from .model import Ref, SemanticModel, Table, TableInput
 
 
 def load(definition: Definition, caller: Caller) -> SemanticModel:
     """The result is cached and shared between calls, so do not change it."""
-    return catalog.remembered(caller, ("semantic", definition.digest), lambda: _narrowed(definition))
+    key = "semantic", definition.digest
+    return catalog.remembered(caller, key, lambda: _narrowed(definition, partial(_may_run, caller)))
 
 
-def _narrowed(definition: Definition) -> SemanticModel:
-    """The model with everything that the caller may not read marked as unreadable. It reads only the catalog."""
+def load_without_planning(definition: Definition) -> SemanticModel:
+    """It reads only the catalog, so a query counts as unreadable unless all of its tables' columns are readable."""
+    return _narrowed(definition, lambda model, table: False)
+
+
+def _may_run(caller: Caller, model: SemanticModel, table: Table) -> bool:
+    """Only the server knows every way in which a query needs a column, such as a whole row or a NATURAL JOIN."""
+    try:
+        guarded = Relations(model, caller, model.functions).physical(f"SELECT * FROM {table.rows}")
+        with caller.reading(DEFAULT_SECONDS):
+            results.columns_of(guarded)
+    except AgentError as error:
+        return error.code != Code.FORBIDDEN  # Any other error is reported to whoever reads the table.
+    return True
+
+
+def _narrowed(definition: Definition, may_run: Callable[[SemanticModel, Table], bool]) -> SemanticModel:
+    """The model with everything that the caller may not read marked as unreadable."""
     model = definition.read(SemanticModel)
     places = list({place for table in model.tables.values() for place in table.base_tables})
     found = dict(zip(places, stored.read(places), strict=True))
     for table in model.tables.values():
         reads = {name for column in table.columns.values() for name in column.reads} - table.related.keys()
         inputs = table.query.inputs if table.query else [TableInput(table.schema, table.base, sorted(reads))]
-        for each in inputs:
-            columns = _columns_today(definition, each, found[each.schema, each.name])
-            table.unreadable |= not any(column.is_readable for column in columns.values())
-            if table.query:  # The caller can run all of a query, or none of it.
-                needed = columns if each.has_star else each.columns
-                table.unreadable |= not all(columns[name].is_readable for name in needed)
+        stored_columns = (_columns_today(definition, each, found[each.schema, each.name]) for each in inputs)
+        readable = [[column.is_readable for column in columns.values()] for columns in stored_columns]
+        table.unreadable |= not all(map(any, readable))
+        if table.query and not table.unreadable and not all(map(all, readable)):
+            table.unreadable = not may_run(model, table)  # The caller can run all of a query, or none of it.
         table.today = table.query.described if table.query else found[table.schema, table.base]
 
     @cache

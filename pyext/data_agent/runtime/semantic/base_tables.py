@@ -1,8 +1,6 @@
 """What a logical table reads: a table or a view, or else a query."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from .. import names
 from ..backend.caller import Caller
@@ -72,24 +70,10 @@ def _base_query(sql: str, draft: Draft) -> BaseQuery:
     query = parsing.parse(sql)
     tree = parsing.tree(query.text.decode())
     words = {node["sval"] for node in parsing.within(tree, "sval") if isinstance(node["sval"], str)}
-    starred = set(_starred_tables(tree))
     edits: list[guard.Edit] = []
     inputs: dict[tuple[str, str], TableInput] = {}
     for mention in query.relations:
         place, today = _located(names.display(*mention.name), draft)
         inputs.setdefault(place, TableInput(*place, [name for name in today.columns if name in words]))
-        inputs[place].has_star |= mention.start in starred
         edits.append((mention.start, parsing.name_end(query.text, mention.start, mention.name), names.quote(*place)))
     return BaseQuery(guard.edited(query, edits), list(inputs.values()))
-
-
-def _starred_tables(tree: Any) -> Iterator[int]:
-    """Where each table is named that some SELECT reads with * or table.*."""
-    for select in parsing.within(tree, "targetList"):
-        columns = (each["ResTarget"]["val"].get("ColumnRef") for each in select["targetList"])
-        stars = [parsing.name_of(each["fields"]) for each in columns if each and "A_Star" in each["fields"][-1]]
-        for node in parsing.within(select.get("fromClause", []), "RangeVar", stop_at="subquery"):
-            table = node["RangeVar"]
-            name = table.get("alias", {}).get("aliasname", table["relname"])
-            if any(qualifier[-1:] in ((), (name,)) for qualifier in stars):
-                yield table["location"]

@@ -37,7 +37,7 @@ def check(document: Json, draft: Draft) -> SemanticModel:
 
 
 def examine(caller: Caller, definition: Definition) -> None:
-    checkup.check(access.load(definition, caller), definition.read(SemanticModel).verified_queries)
+    checkup.check(access.load_without_planning(definition), definition.read(SemanticModel).verified_queries)
 
 
 def _has_gaps(written: Any, read: Any) -> bool:

@@ -1,7 +1,9 @@
 """The guard for a semantic model: SQL over logical tables becomes SQL over base tables."""
 
+from bisect import bisect_left
 from collections.abc import Collection
 from functools import cached_property, partial
+from operator import attrgetter
 
 from .. import names
 from ..backend.caller import Caller
@@ -126,5 +128,19 @@ def _counts_once(model: SemanticModel, table: Table, function: str, columns: set
 
 
 def _replacement(query: Query, mention: Mention, select: str) -> guard.Edit:
-    alias = "" if mention.has_alias else f" {names.quote(mention.name[-1])}"
-    return mention.start, name_end(query.text, mention.start, mention.name), f"({select}){alias}"
+    """Puts a subquery in a table's place. The words that only a table can have around it go too."""
+    start, end = mention.start, name_end(query.text, mention.start, mention.name)
+    tokens = parsing.tokens(query.text)
+    first, after = (bisect_left(tokens, position, key=attrgetter("start")) for position in (start, end))
+    following = [token.name for token in tokens[after : after + 3]]
+    if "TABLESAMPLE" in (following if following[:1] == ["AS"] else following[: 1 + mention.has_alias]):
+        message = f"TABLESAMPLE cannot be used on {names.display(*mention.name)} in a semantic model"
+        raise AgentError(Code.INVALID, message, "Leave it out, or put it in a view.")
+    if following[:1] == [parsing.STAR]:
+        end = tokens[after].end + 1
+    if tokens[first - 1].name == "ONLY":
+        first -= 1
+    subquery = f"({select})" if mention.has_alias else f"({select}) {names.quote(mention.name[-1])}"
+    if tokens[first - 1].name == "TABLE":
+        return tokens[first - 1].start, end, f"SELECT * FROM {subquery}"
+    return tokens[first].start, end, subquery

@@ -159,7 +159,6 @@ class TableInput(Struct):
     schema: str
     name: str
     columns: list[str]
-    has_star: bool = False  # A query selects * from it, and so needs whichever columns it has today.
 
 
 class BaseQuery(Struct):

@@ -101,9 +101,13 @@ class Request(Struct):
     using: list[str] = []
 
     @property
+    def period_place(self) -> int | None:
+        """The place of the first group of dates or times."""
+        return next((place for place, group in enumerate(self.groups) if group.column.is_dated), None)
+
+    @property
     def period(self) -> Group | None:
-        """The first group of dates or times."""
-        return next((group for group in self.groups if group.column.is_dated), None)
+        return None if self.period_place is None else self.groups[self.period_place]
 
     @property
     def measure_tests(self) -> list[tuple[Measure, Comparison]]:

@@ -56,11 +56,12 @@ class Selector:
         tables = dict.fromkeys([home, *(name for name, _ in needs)])
         return ", ".join(f"({self._needed(name, needs)}) AS {names.quote(name)}" for name in tables)
 
-    def from_clause(self, table: str, steps: list[Relationship], needs: list[Ref]) -> str:
+    def from_clause(self, table: str, steps: list[Relationship], needs: list[Ref], rows: str = "") -> str:
+        """`rows` is a SELECT to read in place of the first table."""
         steps = joins.tree(table, steps)
         needs = [*(ref for step in steps for ref in step.needs), *needs]
         joined = "".join(self._left_join(step, needs) for step in steps)
-        return f"FROM ({self._needed(table, needs)}) AS {names.quote(table)}{joined}"
+        return f"FROM ({rows or self._needed(table, needs)}) AS {names.quote(table)}{joined}"
 
     def on(self, step: Relationship, spell: Spelling = names.quote) -> str:
         if not any(self._model.tables[table].lacks_operators(name) for table, name in step.needs):

@@ -18,6 +18,7 @@ from ..jsontext import Json
 from ..models.messages import wire_name
 from ..outputs.typed import ResultTable
 from ..tools.base import Invocation, Tool, ToolContext, ToolDeclaration, object_schema, text_argument
+from ..tools.sql import results
 from ..tools.sql.describing import Column, Table
 from ..tools.sql.lookups import Lookup, ValueLookup
 from ..tools.sql.parsing import Name
@@ -25,6 +26,8 @@ from ..tools.sql.querying import ALLOW_REPEATS, QueryTool, Resource, Rules
 from ..tools.sql.totals import Watched
 from . import access, keys, metric_arguments, refining, request, wording
 from .compiler import compile_request
+from .compiler.proofs import Proof
+from .estimates import Estimator
 from .keys import KeyCheck, KeyNotUnique
 from .logical import Relations
 from .model import SemanticModel
@@ -145,7 +148,9 @@ class SemanticTool(QueryTool):
         return None if _asks_for_metrics(arguments) else super().mended(arguments, diagnostics)
 
     def _compute(self, asked: request.Request, outer_sql: str, invocation: Invocation) -> ResultTable:
-        compiled = compile_request(self.model, asked)
+        compiled = compile_request(self.model, asked, Estimator(self.relations, partial(self.reading, invocation)))
+        for proof in compiled.proofs:
+            self._prove(proof, invocation)
         sql, formats, reading = compiled.sql, asked.formats, wording.describe(asked)
         if outer_sql:
             sql, formats = refining.over(sql, outer_sql), refining.formats_kept(outer_sql, formats)
@@ -156,12 +161,19 @@ class SemanticTool(QueryTool):
             if outer_sql and error.code == _NO_SUCH_COLUMN:
                 error.hint = f"The columns of result are: {', '.join(map(names.display, asked.output_names))}."
             raise
-        # The given SQL may have moved or changed the column of periods.
-        periods = [row[asked.groups.index(asked.period)] for row in result.rows if asked.period and not outer_sql]
+        place = None if outer_sql else asked.period_place  # The given SQL may have moved or changed that column.
+        periods = [] if place is None else [row[place] for row in result.rows]
         result.sql = sql
         result.reading = reading + wording.unequal_periods(asked, periods, date.fromisoformat(self.caller.today))
         result.formats = {column.name: formats[column.name] for column in result.columns if column.name in formats}
         return result
+
+    def _prove(self, proof: Proof, invocation: Invocation) -> None:
+        for guarded in map(self.relations.physical, proof.queries):
+            with self.reading(invocation):
+                if results.read(guarded, 1).rows == [["true"]]:
+                    return
+        raise proof.refusal
 
     async def _call_with_sql(self, arguments: Json, invocation: Invocation) -> ResultTable:
         try:

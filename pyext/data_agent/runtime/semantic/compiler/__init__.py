@@ -7,11 +7,14 @@ own table's rows, with only joins that cannot multiply them, and metrics meet on
 from msgspec import Struct
 
 from .. import arithmetic
+from ..estimates import Estimator
 from ..keys import KeyCheck
 from ..model import SemanticModel
 from ..request import Request
 from ..selecting import Selector
 from .planning import plan_request
+from .proofs import Proof
+from .subtotals import add_subtotals
 from .writing import Writer
 
 
@@ -19,9 +22,14 @@ class Compiled(Struct):
     sql: str
     # The keys that its joins rely on and that no index enforces.
     key_checks: list[KeyCheck]
+    # What the rows must show before it may run.
+    proofs: list[Proof]
 
 
-def compile_request(model: SemanticModel, request: Request) -> Compiled:
-    selector = Selector(model)
-    sql = Writer(model, plan_request(model, request), selector).select()
-    return Compiled(arithmetic.exact(sql), selector.key_checks)
+def compile_request(model: SemanticModel, request: Request, estimator: Estimator | None = None) -> Compiled:
+    """An estimator can make the SQL faster, and never changes its rows."""
+    plan, selector = plan_request(model, request), Selector(model)
+    if estimator:
+        add_subtotals(model, plan, estimator)
+    sql = Writer(model, plan, selector).select()
+    return Compiled(arithmetic.exact(sql), selector.key_checks, plan.proofs)

@@ -15,7 +15,6 @@ from . import conditions
 from .conditions import Condition
 
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_NAMES_A_PERIOD = re.compile(r"(?:^|[_ ])(?:year|quarter|month|week|fiscal|fy|[yqm]td)(?:$|[_ ])", re.IGNORECASE)
 # A week's first day is a Monday, and so is the day this many weeks before.
 _WEEKS_IN = {"week": 1, "quarter": 13, "year": 52}
 # A filter with one of these operators can leave out the period before one that it keeps.
@@ -49,15 +48,14 @@ def with_grain(group: Group, value: str) -> str:
     return f"date_trunc('hour', {value})"
 
 
-def period_place(request: Request, calculation: Calculation) -> int:
-    """Which of the groups is the period that the calculation runs along."""
-    places = [place for place, group in enumerate(request.groups) if group.column.is_dated]
-    if not places:
+def check_one_period(request: Request, calculation: Calculation) -> None:
+    """A calculation over time needs exactly one group of dates to run along."""
+    dated = [group.column.full_name for group in request.groups if group.column.is_dated]
+    if not dated:
         raise AgentError(Code.INVALID, f"{calculation.expr} needs periods", "Add a time_grain, such as month.")
-    if len(places) > 1:
-        choices = " or ".join(request.groups[place].column.full_name for place in places)
-        raise AgentError(Code.INVALID, f"{calculation.expr} could run along {choices}", "Group by only one of them.")
-    return places[0]
+    if len(dated) > 1:
+        message = f"{calculation.expr} could run along {' or '.join(dated)}"
+        raise AgentError(Code.INVALID, message, "Group by only one of them.")
 
 
 def distance(period: Group, calculation: Calculation) -> Distance:
@@ -74,26 +72,8 @@ def distance(period: Group, calculation: Calculation) -> Distance:
     return Distance(MONTHS_IN[unit], "month") if unit in MONTHS_IN else Distance(1, unit)
 
 
-def refuse_hidden_periods(model: SemanticModel, request: Request, period: Group, tests: list[Condition]) -> None:
-    """Another column or a named filter may select by time too, and its SQL does not tell us how.
-
-    Looking back must ignore "this year" but respect "weekends", so we refuse both rather than guess.
-    """
-    time = period.column
-    remedy = f"Use only {time.full_name} for time, with dates as the filter's values."
-    for group in request.groups:
-        if group is not period and follows_from(model, group.column, time):
-            message = f"grouping by {group.column.full_name} could part a period from the one before it"
-            raise AgentError(Code.INVALID, message, remedy)
-    for test in tests:
-        is_plain = test.comparison and test.comparison.subject is time
-        if not is_plain and any(follows_from(model, model.column(ref), time) for ref in test.needs):
-            message = f"the filter on {test.name} could hide the period before, or a part of it"
-            raise AgentError(Code.INVALID, message, remedy)
-
-
 def follows_from(model: SemanticModel, column: Column, time: Column) -> bool:
-    """Whether the time decides the column's value, as it decides a year or anything else in a calendar table."""
+    """Whether the model's keys and expressions show that the time decides the column's value, as it decides a year."""
     ways_in = [way for way in model.equality_joins if way.target == time.table]
     has_one_row_a_day = time.family == "date" and (time.unique or model.tables[time.table].enforces([time.name]))
     keys = [
@@ -108,9 +88,7 @@ def follows_from(model: SemanticModel, column: Column, time: Column) -> bool:
             calendars.append(way.target)
     if any(column.table in joins.reach(model, calendar) for calendar in calendars):
         return True
-    # Where no key shows that a table is a calendar, only their names give its years and months away.
-    names_a_period = column.table == time.table and not column.is_fact and bool(_NAMES_A_PERIOD.search(column.name))
-    return names_a_period or any(_is_computed_from(column, each) for each in (time, *keys))
+    return any(_is_computed_from(column, each) for each in (time, *keys))
 
 
 def _is_computed_from(column: Column, other: Column) -> bool:

@@ -8,9 +8,11 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from ..expressions import Call
+from ..keys import KeyCheck
 from ..model import Metric, SortKey
 from ..request import Comparison, Group
 from .conditions import Condition
+from .proofs import Proof
 
 
 def group_column(place: int) -> str:
@@ -37,6 +39,15 @@ class Purpose(Enum):
     FIRST_SEEN = auto()
 
 
+class Subtotals(Struct):
+    """The source's rows, filtered and then aggregated by their join keys."""
+
+    sql: str
+    # By an aggregate's column, the SQL that gives its call's result from the subtotals.
+    combined: dict[str, str]
+    key_checks: list[KeyCheck]
+
+
 class Aggregate(Struct, eq=False):
     """One GROUP BY over one source."""
 
@@ -44,15 +55,21 @@ class Aggregate(Struct, eq=False):
     purpose: Purpose
     conditions: list[Condition]
     groups: list[int]  # Places among the plan's groups.
-    columns: dict[str, str] = {}  # For the SQL of each aggregate call, the column that holds its result.
-    calls: list[Call] = []
+    calls: dict[str, Call] = {}  # By the column that holds its result.
     metrics: list[Metric] = []
+    subtotals: Subtotals | None = None
+
+    @property
+    def results(self) -> dict[str, str]:
+        """The SQL of each of its columns."""
+        return self.subtotals.combined if self.subtotals else {column: call.sql for column, call in self.calls.items()}
 
     @property
     def counted_value(self) -> str | None:
         """If all that it does is count the distinct values of one expression in each group, that expression."""
-        is_one_count = len(self.calls) == 1 and self.calls[0].name == "count" and self.calls[0].is_distinct
-        return self.calls[0].counted_value() if is_one_count and self.groups and not self.source.last_by else None
+        calls = list(self.calls.values())
+        is_one_count = len(calls) == 1 and calls[0].name == "count" and calls[0].is_distinct
+        return calls[0].counted_value() if is_one_count and self.groups and not self.source.last_by else None
 
 
 class LookBack(Struct):
@@ -75,6 +92,7 @@ class Plan(Struct, kw_only=True):
     # The place of the group that orders the periods, if a step needs one.
     period: int | None = None
     using: list[str]
+    proofs: list[Proof] = []
 
     # Aggregate, and align the results on their groups.
     aggregates: list[Aggregate] = []

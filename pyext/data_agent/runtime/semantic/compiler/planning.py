@@ -1,6 +1,7 @@
 """Turns a request into a plan: which aggregates it needs, and how each requested value follows from them."""
 
 from functools import partial
+from itertools import product
 
 from ... import names
 from ...errors import AgentError, Code
@@ -10,10 +11,11 @@ from ..expressions import EXTREMES, Call, Expression
 from ..model import Column, Filter, Metric, SemanticModel
 from ..request import Calculation, Group, Measure, Request
 from ..selecting import partition_by
-from . import conditions, formulas, periods
+from . import conditions, formulas, periods, proofs
 from .conditions import Condition
 from .formulas import CallWriter
 from .plan import Aggregate, LookBack, Order, Plan, Purpose, Source, group_column
+from .proofs import Assumption
 
 
 def plan_request(model: SemanticModel, request: Request) -> Plan:
@@ -68,11 +70,12 @@ class _Planner:
 
     def _plan_periods(self, calculations: list[Calculation]) -> None:
         if over_time := [each for each in calculations if each.kind != "share"]:
-            self._plan.period = periods.period_place(self._request, over_time[0])
+            periods.check_one_period(self._request, over_time[0])
+            self._plan.period = self._request.period_place
         distances = [periods.distance(self._period, each) for each in over_time if each.looks_back]
         if not distances:
             return
-        periods.refuse_hidden_periods(self._model, self._request, self._period, self._conditions)
+        self._refuse_hidden_periods([each.metric for each in over_time if each.looks_back])
         widening = periods.widened(self._model, self._period, self._conditions, distances)
         if widening.starts is None:
             # The filter cuts through a period. Its shown part and the whole of it are then aggregated apart.
@@ -80,6 +83,36 @@ class _Planner:
         else:
             self._shown_conditions = widening.conditions
             self._plan.shown_periods = [f"{self._period_column} >= {literal(str(day))}" for day in widening.starts]
+
+    def _refuse_hidden_periods(self, metrics: list[Metric]) -> None:
+        """Another column or a named filter may select by time too, and its SQL does not tell us how.
+
+        Looking back must ignore "this year" but respect "this region", so we refuse rather than guess.
+        """
+        time = self._period.column
+        remedy = (
+            f"Use only {time.full_name} for time, with dates as the filter's values. "
+            "Or ask for the metric itself, and compare its periods with sql over the table result."
+        )
+        others = [group.column for group in self._plan.groups if group is not self._period]
+        harms = {each: f"grouping by {each.full_name} could part a period from the one before it" for each in others}
+        for test in self._conditions:
+            if not (test.comparison and test.comparison.subject is time):
+                harm = f"the filter on {test.name} could hide the period before, or a part of it"
+                harms |= dict.fromkeys(map(self._model.column, test.needs), harm)
+        parts = [part for metric in metrics for part in self._model.aggregates(metric)]
+        for column, harm in harms.items():
+            self._assume(Assumption(column, time, harm, remedy), parts)
+
+    def _assume(self, assumed: Assumption, metrics: list[Metric]) -> None:
+        """Refuses now if the model says otherwise. If it does not, the rows must bear the assumption out."""
+        if assumed.column is assumed.time or periods.follows_from(self._model, assumed.column, assumed.time):
+            raise AgentError(Code.INVALID, assumed.consequence, assumed.remedy)
+        # A balance can be ordered by a year, a month and a day, none of which tells the moments apart.
+        for metric in metrics if assumed.time.is_dated else ():
+            proof = proofs.needed_for(self._model, assumed, self._request.period, metric, self._plan.using)
+            if proof and proof not in self._plan.proofs:
+                self._plan.proofs.append(proof)
 
     @property
     def _period(self) -> Group:
@@ -130,12 +163,11 @@ class _Planner:
             raise AgentError(Code.INVALID, message, "Take the share of a sum or a count.")
         within = [place for place, group in enumerate(groups) if group in share.within]
         across = [group.column for place, group in enumerate(groups) if place not in within]
-        snapshot_times = [self._model.column(key.ref) for part in parts for key in part.last_by]
-        for column in across:
-            if any(column is time or periods.follows_from(self._model, column, time) for time in snapshot_times):
-                cause = f"{metric.name} does not add up across {column.full_name}"
-                hint = f"Ask for share({metric.name}, {column.full_name})."
-                raise AgentError(Code.INVALID, f"{share.expr} is not possible, because {cause}", hint)
+        for column, part in product(across, parts):
+            harm = f"{share.expr} is not possible, because {metric.name} does not add up across {column.full_name}"
+            remedy = f"Ask for share({metric.name}, {column.full_name})."
+            for key in part.last_by:
+                self._assume(Assumption(column, self._model.column(key.ref), harm, remedy), [part])
         total = self._formula(metric, partial(self._total, share, within))
         return f"({self._formula(metric, self._current)} / nullif({total}, 0))"
 
@@ -228,11 +260,12 @@ class _Planner:
     def _column(self, aggregate: Aggregate, metric: Metric, call: Call) -> str:
         if metric not in aggregate.metrics:
             aggregate.metrics.append(metric)
-        if call.sql not in aggregate.columns:
-            aggregate.columns[call.sql] = f"t{self._column_count}"
-            aggregate.calls.append(call)
+        column = next((column for column, known in aggregate.calls.items() if known.sql == call.sql), None)
+        if column is None:
+            column = f"t{self._column_count}"
+            aggregate.calls[column] = call
             self._column_count += 1
-        return aggregate.columns[call.sql]
+        return column
 
 
 def _source(metric: Metric) -> Source:

@@ -32,6 +32,7 @@ class _From(Struct):
     table: str
     steps: list[Relationship] = []
     needs: list[Ref] = []
+    rows: str = ""  # A SELECT that stands for the table, if it is not read as it is.
     last_join: str = ""
     tests: list[str] = []
 
@@ -49,21 +50,31 @@ class RowReader:
         clause = _From(source.table)
         groups = {place: self._plan.groups[place] for place in aggregate.groups}
         near = {place: group for place, group in groups.items() if group.column.table in reached}
-        grouped = {place: self._group(clause, group, using) for place, group in near.items()}
-        columns = {place: names.quote(*group.column.ref) for place, group in near.items()}
+        far = {place: group for place, group in groups.items() if place not in near}
+        # The many side is joined with its groups computed already, so each of those is its own column.
+        far_columns = {place: names.quote(_MANY_SIDE, group_column(place)) for place in far}
+        grouped = {place: self._group(clause, group, using) for place, group in near.items()} | far_columns
+        columns = {place: names.quote(*group.column.ref) for place, group in near.items()} | far_columns
 
-        own_conditions = aggregate.conditions
+        if aggregate.subtotals:
+            clause.rows = aggregate.subtotals.sql
+            self._selector.key_checks += aggregate.subtotals.key_checks
+        else:
+            self._read_source(clause, aggregate, far, using)
+        self._check_own_key(source.table, aggregate.metrics)
+        return Rows(self._written(clause), dict(sorted(grouped.items())), columns)
+
+    def _read_source(self, clause: _From, aggregate: Aggregate, far: dict[int, Group], using: set[str]) -> None:
+        """Adds the conditions, the groups on the many side, and the columns that the metrics need."""
+        source, own_conditions = aggregate.source, aggregate.conditions
+        reached = joins.reach(self._model, source.table)
         if far_tables := {group.column.table for group in self._plan.groups} - reached:
-            far = {place: group for place, group in groups.items() if place not in near}
             own_conditions = self._join_many_side(clause, far_tables, far, own_conditions, using)
-            grouped |= {place: names.quote(_MANY_SIDE, group_column(place)) for place in far}
         self._filter(clause, own_conditions, using)
 
         sorted_by = [key.ref for key in source.last_by]
         for ref in [*sorted_by, *(ref for metric in aggregate.metrics for ref in metric.needs)]:
             self._need(clause, ref, source.using)
-        self._check_own_key(source.table, aggregate.metrics)
-        return Rows(self._written(clause), dict(sorted(grouped.items())), grouped | columns)
 
     def _need(self, clause: _From, ref: Ref, using: Iterable[str]) -> None:
         clause.steps += joins.route(self._model, clause.table, ref[0], set(using))
@@ -161,7 +172,7 @@ class RowReader:
 
     def _written(self, clause: _From) -> str:
         return (
-            self._selector.from_clause(clause.table, clause.steps, clause.needs)
+            self._selector.from_clause(clause.table, clause.steps, clause.needs, clause.rows)
             + clause.last_join
             + where(clause.tests)
         )

@@ -33,18 +33,18 @@ class Writer:
     def _in_one_step(self, aggregate: Aggregate) -> str:
         """Most questions need only one GROUP BY, and people read the SQL."""
         rows = self._reader.rows(aggregate)
-        calls = {column: sql for sql, column in aggregate.columns.items()}
+        calls = aggregate.results
         values = [Expression(each).substituted(lambda column: calls[column.name[0]]) for each in self._plan.values]
         return f"SELECT {_named([*rows.groups.values(), *values], self._outputs)}\n{rows.sql}{_group_by(rows)}"
 
     # Aggregate.
 
     def _aggregated(self, aggregate: Aggregate) -> str:
-        rows, calls = self._reader.rows(aggregate), list(aggregate.columns)
+        rows, calls = self._reader.rows(aggregate), list(aggregate.results.values())
         if value := aggregate.counted_value:
             rows, calls = self._distinct_values(aggregate, rows, value), ["count(counted)"]
         values = [*rows.groups.values(), *calls]
-        columns = [*map(group_column, rows.groups), *aggregate.columns.values()]
+        columns = [*map(group_column, rows.groups), *aggregate.calls]
         if self._has_hidden_groups:  # After the join, this tells a group of the answer from one that is only earlier.
             values.append("true")
             columns.append("found")
@@ -99,7 +99,7 @@ class Writer:
                 leading.append(side)
             if aggregate.purpose == Purpose.SHOWN:
                 found.append(f"{side}.found")
-            columns += aggregate.columns.values()
+            columns += aggregate.calls
         if self._has_hidden_groups:
             columns.append(f"coalesce({', '.join(found)}) AS found")
         groups = [f"{group(place)} AS {name}" for place, name in enumerate(self._groups)]
