@@ -75,6 +75,16 @@ DOUBLED = {
     f"SELECT rank() OVER w FROM {LINES} GROUP BY customer_id WINDOW w AS (ORDER BY sum(amount))": "orders",
     "SELECT sum(spread) FROM (SELECT variance(amount) AS spread FROM orders) s, customers": "s",
     f"SELECT sum(jsonb_path_query_first(to_jsonb(amount), '$')::int) FROM {LINES}": "orders",
+    # A summand from the repeated side alone
+    f"SELECT sum(quantity + amount) FROM {LINES}": "orders",
+    f"SELECT sum(round((amount - quantity)::numeric / 2, 1) * 3) OVER () FROM {LINES}": "orders",
+    f"SELECT sum(amount * (quantity + amount)) FROM {LINES}": "orders",
+    f"SELECT sum(amount - 50 * quantity) FROM {LINES} WHERE o.id = 1": "orders",  # They cancel out in each row.
+    f"SELECT sum(coalesce(nullif(quantity, 2), amount)) FROM {LINES}": "orders",
+    f"SELECT sum(CASE kind WHEN 'z' THEN quantity ELSE amount END) FROM {LINES}": "orders",
+    f"SELECT sum(t) FROM (SELECT CAST(quantity OPERATOR(+) amount AS bigint) t, kind FROM {LINES}) s": "orders",
+    f"SELECT sum(amount + n) FROM {LINES}, generate_series(1, 1) n": "orders",
+    f"SELECT sum(quantity + total) FROM items JOIN {PAID} p USING (order_id)": "p",
     # An outer join that finds no row
     f"SELECT sum(amount - coalesce(paid, 0)) FROM {LINES} "
     "LEFT JOIN payments p ON p.order_id = o.id AND paid = 20": "orders",
@@ -112,6 +122,16 @@ DOUBLED = {
 HONEST = [
     f"SELECT sum(quantity), count(*), count(kind), count(DISTINCT o.id), max(amount) FROM {LINES}",
     f"SELECT sum(amount * quantity), avg(amount - quantity) FROM {LINES}",
+    f"SELECT sum(amount * (quantity - 1)), sum(quantity * (amount - quantity)) FROM {LINES}",
+    f"SELECT sum(abs(amount - quantity)) FROM {LINES}",
+    f"SELECT sum(quantity + CASE WHEN kind = 'x' THEN amount ELSE 0 END), sum(least(amount, quantity)) FROM {LINES}",
+    f"SELECT sum(quantity + amount * (kind = 'x')::int), sum(coalesce(quantity, amount)) FROM {LINES}",
+    "SELECT sum(t) FROM (SELECT quantity + CASE row_number() OVER (PARTITION BY o.id) WHEN 1 THEN amount ELSE 0 END t "
+    f"FROM {LINES}) s",
+    f"SELECT sum(t) FILTER (WHERE q > 0 AND kind = 'x') FROM (SELECT kind, quantity q, amount % quantity + quantity t "
+    f"FROM {LINES}) s",
+    f"SELECT DISTINCT sum(amount + quantity) FROM {LINES} GROUP BY kind ORDER BY sum(amount + quantity)",
+    f"SELECT sum(amount{' + quantity + amount' * 100}) FROM {LINES} WHERE kind = 'x'",
     f"SELECT kind, sum(amount) FROM {LINES} GROUP BY 1 ORDER BY 1",
     f"SELECT sum(amount) OVER (PARTITION BY kind ORDER BY o.id ROWS 1 PRECEDING) FROM {LINES} ORDER BY kind, o.id",
     f"SELECT sum(sum(quantity)) OVER (), sum(amount) OVER () FROM {LINES} GROUP BY o.id, amount",

@@ -35,6 +35,10 @@ class ExtraColumns:
             return False
         return all(map(_has_select_list, select.branches or [select])) and all(map(self.can_widen, select.used_as))
 
+    def can_hand_on(self, source: Source) -> bool:
+        """Whether a subquery can hand on the keys of the rows that it reads. If not, its rows count as their own."""
+        return bool(source.select and not source.select.is_grouped and self.can_append(source.select))
+
     def can_widen(self, source: Source) -> bool:
         """Whether its reader can be kept from noticing one more column in it."""
         reader = source.reader

@@ -114,6 +114,8 @@ class _Reader:
         if source.select:
             source.select.used_as.append(source)
             select.weight += source.select.weight
+        if source.relation and source.relation.view:
+            select.weight += source.relation.view.weight
         select.sources.append(source)
         return outputs_of(source)
 

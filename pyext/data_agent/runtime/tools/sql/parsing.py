@@ -30,7 +30,7 @@ _IDENTIFIER = rb'(?:"(?:[^"]|"")++"|[A-Za-z_\x80-\xff][\w$\x80-\xff]*+)'
 _DOTTED_NAME = re.compile(_IDENTIFIER + rb"(?:\s*\.\s*" + _IDENTIFIER + rb")*")
 # The scanner names a punctuation mark after its character's code.
 OPENING, CLOSING, STAR, COMMA, DOT = (f"ASCII_{ord(mark)}" for mark in "()*,.")
-_OPENING_SQUARE, _CLOSING_SQUARE = (f"ASCII_{ord(mark)}" for mark in "[]")
+OPENING_SQUARE, CLOSING_SQUARE = (f"ASCII_{ord(mark)}" for mark in "[]")
 _CLAUSE_STARTS = {
     "FROM",
     "WHERE",
@@ -155,9 +155,9 @@ def closing_brackets(sql: bytes) -> dict[int, int]:
     """For where each round or square bracket opens, where it closes. Do not change the result."""
     closings, opened = {}, []
     for token in tokens(sql):
-        if token.name in (OPENING, _OPENING_SQUARE):
+        if token.name in (OPENING, OPENING_SQUARE):
             opened.append(token.start)
-        elif token.name in (CLOSING, _CLOSING_SQUARE):
+        elif token.name in (CLOSING, CLOSING_SQUARE):
             closings[opened.pop()] = token.start
     return closings
 
@@ -167,11 +167,16 @@ def brackets(sql: bytes) -> list[tuple[int, int]]:
     return sorted(closing_brackets(sql).items())
 
 
+def tokens_between(sql: bytes, start: int, end: int) -> list[Any]:
+    every, position = tokens(sql), attrgetter("start")
+    return every[bisect_left(every, start, key=position) : bisect_left(every, end, key=position)]
+
+
 def top_level(sql: bytes, start: int) -> Iterator[Any]:
     """The tokens from a position to the end of the brackets around it. Of further brackets, only the two ends."""
     every, closings, position = tokens(sql), closing_brackets(sql), attrgetter("start")
     place = bisect_left(every, start, key=position)
-    while place < len(every) and every[place].name not in (CLOSING, _CLOSING_SQUARE):
+    while place < len(every) and every[place].name not in (CLOSING, CLOSING_SQUARE):
         yield every[place]
         if every[place].start in closings:
             place = bisect_left(every, closings[every[place].start], key=position)

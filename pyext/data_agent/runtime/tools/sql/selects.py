@@ -6,8 +6,9 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from ... import names
 from ...backend import spi
 from .function_kinds import FunctionKinds
 from .parsing import name_of, within
@@ -15,6 +16,21 @@ from .parsing import name_of, within
 _CLAUSES_WITH_AGGREGATES = "targetList", "havingClause", "windowClause", "sortClause", "distinctClause"
 # Among this many FROM items, resolving every name takes long enough that a cancel must be noticed meanwhile.
 _MANY_SOURCES = 100
+
+
+class View(Protocol):
+    """What the definition of a view that joins tables says of a value that is computed from some of its columns."""
+
+    weight: int  # See Select.
+
+    def is_from_one_row(self, columns: set[str]) -> bool:
+        """Whether they all come from one row of one table."""
+
+    def key(self, columns: set[str]) -> list[str] | None:
+        """If its joins may repeat the rows behind them, the readable columns that tell those rows apart."""
+
+    def hides_repeats(self, function: str, columns: set[str]) -> bool:
+        """Whether its joins may repeat something that the aggregate takes, and none of its columns would show that."""
 
 
 @dataclass
@@ -32,6 +48,8 @@ class Relation:
     # Whether an aggregate of these columns must take each row once.
     counts_once: Callable[[str, set[str]], bool] = lambda function, columns: True
     unreadable: Collection[str] = ()  # The columns that the caller has no privilege on.
+    times: Collection[str] = ()  # The columns that hold a date or a time.
+    view: View | None = None
 
 
 class Cell(NamedTuple):
@@ -39,6 +57,10 @@ class Cell(NamedTuple):
 
     source: "Source"
     name: str
+
+    @property
+    def sql(self) -> str:
+        return names.quote(self.source.alias, self.name) if self.source.alias else names.quote(self.name)
 
 
 Cells = frozenset[Cell]
@@ -51,6 +73,7 @@ class Output(NamedTuple):
     cells: Cells | None  # What it is computed from. None when that is not known.
     is_plain: bool = False  # It is a source's column, unchanged.
     is_merged: bool = False  # USING has made it of two columns.
+    target: Any = None  # Its entry in the select list, unless a `*` shows it.
 
     @property
     def plain_cell(self) -> Cell | None:
@@ -108,6 +131,14 @@ class Source:
             return self.relation.keys
         key = self.select.group_key if self.select else None
         return [] if key is None else [key]
+
+    def view_key(self, columns: set[str]) -> list[str] | None:
+        """See View.key."""
+        if not self.relation or not self.relation.view:
+            return None
+        key = self.relation.view.key(set(map(self.stored_name, columns))) or []
+        own_names = dict(zip(self.relation.columns, self.columns, strict=True))
+        return [own_names[name] or name for name in key] or None
 
     def cast_of(self, name: str) -> str | None:
         """What makes a numeric of a table's real or money, also where subqueries hand it on unchanged."""
@@ -196,7 +227,7 @@ class Select:
     def shown_by(self, target: Any) -> list[Output]:
         """The outputs that one entry of the select list makes."""
         if not (starred := self.starred_by(target)):
-            return [Output(_label(target), self.cells(target["val"]), "ColumnRef" in target["val"])]
+            return [Output(_label(target), self.cells(target["val"]), "ColumnRef" in target["val"], target=target)]
         return outputs_of(starred[0]) if name_of(target["val"]["ColumnRef"]["fields"]) else self.star
 
     @cached_property
@@ -242,11 +273,11 @@ class Select:
     @cached_property
     def group_key(self) -> list[str] | None:
         """The outputs that tell its groups apart. None when it is not grouped, or they cannot all be named."""
-        names = [each.name for each in self.outputs]
+        labels = [each.name for each in self.outputs]
         if not self.is_grouped or not self.knows_outputs or (self.makes_rows and not self.is_distinct):
             return None
-        key = names if self.is_distinct else list(map(self._output_grouped_by, self.node.get("groupClause", [])))
-        return list(filter(None, key)) if all(name and names.count(name) == 1 for name in key) else None
+        key = labels if self.is_distinct else list(map(self._output_grouped_by, self.node.get("groupClause", [])))
+        return list(filter(None, key)) if all(name and labels.count(name) == 1 for name in key) else None
 
     def _output_grouped_by(self, item: Any) -> str | None:
         """The name of the output that an item of GROUP BY stands for."""

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from ... import jsontext
 from ...backend import catalog, spi
 from ...backend.caller import Caller
+from ...errors import AgentError, Code
 
 Family = Literal["text", "whole", "number", "date", "timestamp", "boolean", "other"]
 # By a type's output function, or else by its category.
@@ -53,6 +54,7 @@ class Stored(Struct):
     columns: dict[str, StoredColumn]
     keys: list[list[str]]  # Those that an index enforces, the primary one first.
     row_address: list[str]  # The system columns that tell its rows apart, if the caller may read any.
+    has_query: bool = False  # It is a view, materialized or not.
 
     @property
     def numeric_casts(self) -> dict[str, str]:
@@ -64,6 +66,21 @@ def read(places: Sequence[tuple[str, str]]) -> list[Stored | None]:
     """For each schema and name."""
     rows = spi.query(spi.statement(__file__, "stored"), [each[0] for each in places], [each[1] for each in places])
     return [row["relation"] and jsontext.read(row["relation"], Stored) for row in rows]
+
+
+class Definition(Struct):
+    sql: str
+    is_transparent: bool  # Whoever may run that query gets the view's own rows from it.
+
+
+def definition(schema: str, view: str) -> Definition:
+    """Printing it locks the view's tables, which the query itself may not need. So this waits only briefly for them."""
+    with spi.subtransaction(keep=False):
+        spi.query("SELECT set_config('lock_timeout', '200ms', true)")
+        rows = spi.query(spi.statement(__file__, "definition"), schema, view)
+    if not rows:
+        raise AgentError(Code.NOT_FOUND, f"view {view} has just been dropped or renamed", "Try again.")
+    return Definition(**rows[0])
 
 
 def type_of(oid: int) -> Type:

@@ -27,7 +27,8 @@ SELECT (
         AND i.indexprs IS NULL AND (c.relkind = 'p' OR NOT c.relhassubclass)),
     'row_address', CASE
       WHEN c.relkind IN ('v', 'f') OR NOT has_table_privilege(c.oid, 'SELECT') THEN '{}'
-      WHEN c.relhassubclass THEN '{tableoid,ctid}' ELSE '{ctid}'::text[] END)
+      WHEN c.relhassubclass THEN '{tableoid,ctid}' ELSE '{ctid}'::text[] END,
+    'has_query', c.relkind IN ('v', 'm'))
   FROM pg_namespace AS n JOIN pg_class AS c ON c.relnamespace = n.oid
   WHERE n.nspname = wanted.schema::name AND c.relname = wanted.name::name AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 )::text AS relation

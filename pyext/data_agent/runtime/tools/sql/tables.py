@@ -9,11 +9,8 @@ from ... import names
 from ...backend import catalog, spi
 from ...backend.caller import Caller
 from ...errors import AgentError, Code
-from . import stored
 from .guard import Edit
 from .parsing import Mention
-from .ranking import singulars
-from .selects import Relation
 
 # A schema and a table, or None for all of its tables.
 Pattern = tuple[str, str | None]
@@ -73,31 +70,6 @@ def find(mention: Mention, caller: Caller, patterns: tuple[Pattern, ...], remedy
 def with_schema(mention: Mention, table: Listed) -> Edit | None:
     """Writes the schema before a bare name, so that the search path cannot lead it elsewhere."""
     return None if len(mention.name) > 1 else (mention.start, mention.start, names.quote(table.schema) + ".")
-
-
-def relation(table: Listed, caller: Caller) -> Relation:
-    """What the check on totals needs to know of the table."""
-    known: dict[int, Relation] = catalog.remembered(caller, "relations", dict)
-    if table.oid not in known:
-        (found,) = stored.read([(table.schema, table.name)])
-        if not found:
-            raise AgentError(Code.NOT_FOUND, f"table {table} has just been dropped or renamed", "Try again.")
-        readable = {name for name, column in found.columns.items() if column.is_readable}
-        keys = [key for key in found.keys if readable.issuperset(key)]
-        # A view has neither keys nor row addresses. A column that is named like its own id most likely is one.
-        own_ids = ("id", *(f"{noun}{end}" for noun in sorted(singulars(table.name)) for end in ("_id", "id")))
-        identity = found.row_address or next(iter(keys), [])
-        known[table.oid] = Relation(
-            table.name,
-            found.columns,
-            found.keys,
-            identity or [name for name in own_ids if name in readable][:1],
-            is_identity_guessed=not identity,
-            casts=found.numeric_casts,
-            named_keys=keys,
-            unreadable=found.columns.keys() - readable,
-        )
-    return known[table.oid]
 
 
 def require_listed(patterns: Sequence[Pattern], found: list[Listed]) -> None:

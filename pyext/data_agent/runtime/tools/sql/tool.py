@@ -1,8 +1,9 @@
 """The SQL tool over a list of tables."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 from msgspec import Struct
@@ -15,9 +16,10 @@ from ...jsontext import Json
 from ...models.messages import wire_name
 from ...outputs.typed import ResultTable
 from ..base import Invocation, Tool, ToolContext, ToolDeclaration, object_schema, text_argument
-from . import guard, parsing, ratios, results, schema, tables
+from . import guard, parsing, ratios, relations, results, schema, tables, totals
 from .describing import FULL, Table
 from .lookups import Lookup, ValueLookup
+from .opened_views import OpenedQuery
 from .parsing import Mention, Name
 from .querying import QueryTool, Resource, Rules, Verified
 from .references import ResolvedQuery
@@ -29,6 +31,11 @@ _HEADING_BYTES = 220
 _MOST_NAMES_COMPARED = 200
 _MOST_DESCRIBED = 8
 _TRUNCATION_HINT = "Dividing whole numbers has dropped the fraction. For a ratio, cast one to numeric and query again."
+_HIDDEN_REMEDY = "The view joins tables itself, so add the value up from a table or view that has each row once."
+_DOUBT_HINT = (
+    "The total may be too high: a join inside {} may repeat the rows that it adds up, and this could not be checked. "
+    "Use a table that has each of those rows once, or say so in the answer."
+)
 
 
 class _Resource(Resource):
@@ -116,25 +123,54 @@ class SqlTool(QueryTool):
         return tables.find(mention, self.caller, self._patterns, self._unknown_table_hint)
 
     def _relation(self, mention: Mention) -> Relation:
-        return tables.relation(self._find(mention), self.caller)
+        table = self._find(mention)
+        return relations.read(table.schema, table.name, self.caller)
 
-    def _read(self, watched: Watched, invocation: Invocation) -> ResultTable:
-        guarded = self.guarded(watched.sql)
-        with watched.explained(), self.reading(invocation):
-            return results.read(guarded, self.rules.max_rows)
+    def _read(
+        self, watch: Callable[..., Watched], guarded: Callable[[str], str], seconds: float
+    ) -> tuple[ResultTable, Watched]:
+        def run(watched: Watched) -> tuple[ResultTable, Watched]:
+            sql = guarded(watched.sql)
+            with watched.explained(), self.caller.reading(seconds):
+                return results.read(sql, self.rules.max_rows), watched
+
+        first = watch(may_guess=True)
+        try:
+            return run(first)
+        except AgentError as error:
+            if error.code != Code.FALSE_KEY or not first.has_guessed:
+                raise
+        # Several of a view's own rows may share an id. Numbering them tells, but costs too much to be tried first.
+        return run(watch(may_guess=False))
+
+    def _settle_doubt(self, sql: str, doubted: set[int], seconds: float) -> str:
+        """Runs a query that has passed once more, with the views at those places written out, only for its checks.
+
+        This raises if rows repeat. If it cannot be told, it returns a hint. Any other error stays unseen, because it
+        could speak of tables that the tool does not have.
+        """
+        query = parsing.parse(sql)
+        found = {mention: self._find(mention) for mention in query.relations}
+        views = ", ".join(sorted({names.display(found[each].name) for each in found if each.start in doubted}))
+        try:
+            opened = OpenedQuery(query, found, doubted, self.caller)
+            watch = partial(Watched, opened.sql, opened.relation, False, is_trusted=opened.is_in_view)
+            _, watched = self._read(watch, partial(opened.guarded, self.rules.functions), seconds)
+            if not watched.doubted:
+                return ""
+        except AgentError as error:
+            if error.code == Code.FALSE_KEY and error.message.startswith(totals.REPEATS):
+                raise totals.refusal(f"a table inside {views}", _HIDDEN_REMEDY) from None
+        return _DOUBT_HINT.format(views)
 
     def execute(self, sql: str, allow_repeats: bool, invocation: Invocation) -> ResultTable:
-        watched = Watched(sql, self._relation, allow_repeats)
-        try:
-            result = self._read(watched, invocation)
-        except AgentError as error:
-            if error.code != Code.FALSE_KEY or not watched.has_guessed:
-                raise
-            # Several of a view's own rows may share an id. Numbering them tells, but costs too much to be tried first.
-            result = self._read(Watched(sql, self._relation, allow_repeats, may_guess=False), invocation)
+        seconds, began = min(self.rules.seconds, invocation.seconds), time.monotonic()
+        result, watched = self._read(partial(Watched, sql, self._relation, allow_repeats), self.guarded, seconds)
+        if watched.doubted:
+            result.hint = self._settle_doubt(sql, watched.doubted, seconds - (time.monotonic() - began))
         may_truncate = ("/",) in parsing.parse(sql).operators and not self.is_verified(sql)
         if may_truncate and any(ratios.truncating_divisions(ResolvedQuery(sql, self.tables_of(sql)))):
-            result.hint = _TRUNCATION_HINT
+            result.hint = f"{result.hint} {_TRUNCATION_HINT}".strip()
         return result
 
     def _unknown_table_hint(self, name: str) -> str:

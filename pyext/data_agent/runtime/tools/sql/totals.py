@@ -4,8 +4,9 @@ The text cannot tell whether a join repeats rows, since a condition may leave on
 each aggregate compares, as it runs, how many rows it sees with how many different ones.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ... import names
@@ -16,7 +17,11 @@ from .extra_columns import ExtraColumns
 from .parsing import Mention, name_of
 from .row_keys import Aggregate, RowKeys, Untraceable
 from .selects import Relation, Select
+from .summands import Summands
+from .terms import Term, own_cells
+from .written import Written
 
+REPEATS = "a join repeats rows of"
 _CHECKED_FUNCTIONS = ("sum", "avg", "count")
 _ARITHMETIC = (("+",), ("-",), ("*",), ("/",))
 _TYPE_KEEPING = ("abs", "sum", "min", "max")
@@ -30,25 +35,43 @@ _REMEDY = (
 )
 
 
+def refusal(repeated: str, *remedies: str) -> AgentError:
+    message = f"{REPEATS} {repeated}, so a sum, avg or count takes them more than once"
+    return AgentError(Code.FALSE_KEY, message, " ".join(filter(None, [*remedies, _REMEDY])))
+
+
+class _Fault(NamedTuple):
+    repeated: str
+    remedy: str
+
+
 class Watched:
     """A query with its checks written in. Run `sql` inside `explained`, after the guard has passed it."""
 
     def __init__(
-        self, sql: str, relation_of: Callable[[Mention], Relation], allow_repeats: bool, may_guess: bool = True
+        self,
+        sql: str,
+        relation_of: Callable[[Mention], Relation],
+        allow_repeats: bool,
+        may_guess: bool = True,
+        is_trusted: Callable[[int], bool] = lambda place: False,
     ) -> None:
+        """`is_trusted` says, by where an aggregate stands in the text, that it needs no check."""
         self.sql = sql
         # Whether a check takes a view's `id` to be unique. If it is not, that check fails although no row repeats.
         self.has_guessed = False
         # The tables whose hidden identity `sql` reads.
         self.identified: set[str] = set()
-        # For each mark, the tables that it stands for.
-        self._marked: list[str] = []
+        # Where the query names each view whose own joins may repeat rows in a way that `sql` cannot see.
+        self.doubted: set[int] = set()
+        self._faults: list[_Fault] = []  # For each mark.
         query = parsing.parse(sql)
         self._text = query.text
         if not any(call.name[-1] in _CHECKED_FUNCTIONS for call in query.functions):
             return
         relations = [relation_of(mention) for mention in query.relations]
         is_simple = len(relations) < 2 and len(query.functions) < 2 and query.from_items < 2
+        is_simple = is_simple and not any(each.view for each in relations)
         if (is_simple or allow_repeats) and not any(each.casts for each in relations):
             return
         selects = from_clauses.read(query, relation_of)
@@ -60,8 +83,9 @@ class Watched:
         for select, call in calls:
             spi.tick()
             edits += self._casts(select, call)
-            if not allow_repeats and _is_checkable(select, call):
-                edits += self._check(select, call, keys)
+            if not allow_repeats and _is_checkable(select, call) and not is_trusted(call["location"]):
+                for alike in _grouped(self._terms(select, call, extra)):
+                    edits += self._check(select, call, alike, keys)
         self.identified, self.has_guessed = keys.identified, keys.has_guessed
         self.sql = guard.edited(query, edits + extra.edits())
 
@@ -71,10 +95,9 @@ class Watched:
         try:
             yield
         except AgentError as error:
-            for place, name in enumerate(self._marked if error.code == _NOT_A_BOOLEAN else ()):
+            for place, fault in enumerate(self._faults if error.code == _NOT_A_BOOLEAN else ()):
                 if _MARK.format(place) in error.message:
-                    message = f"a join repeats rows of {name}, so a sum, avg or count takes them more than once"
-                    raise AgentError(Code.FALSE_KEY, message, f"{other_remedy} {_REMEDY}".strip()) from None
+                    raise refusal(fault.repeated, other_remedy, fault.remedy) from None
             raise
 
     def _casts(self, select: Select, call: Any) -> Iterator[guard.Edit]:
@@ -93,22 +116,33 @@ class Watched:
                 yield end, end + 1, f"){stored.MONEY_TO_NUMERIC} {chr(self._text[end])}"
                 return
 
-    def _check(self, select: Select, call: Any, keys: RowKeys) -> list[guard.Edit]:
-        function = _name(call)
-        cells = row_keys.own_cells(select, select.cells(call["args"]) or frozenset())
-        origins = row_keys.origins(function, cells)
-        if not origins or not keys.may_repeat(select, cells):
+    def _terms(self, select: Select, call: Any, extra: ExtraColumns) -> list[Term]:
+        """Only a sum is split. The average of `a - b` is taken over the pairs of rows that it is computed for."""
+        if _name(call) == "sum" and len(call["args"]) == 1:
+            value = Written.between(call["args"][0], self._text, *_read_call(self._text, call).value_span)
+            if terms := Summands(self._text, select, extra).of(value):
+                return [replace(term, cells=own_cells(select, term.cells)) for term in terms]
+        return [Term(own_cells(select, select.cells(call["args"]) or frozenset()))]
+
+    def _check(self, select: Select, call: Any, alike: list[Term], keys: RowKeys) -> list[guard.Edit]:
+        function, term = _name(call), alike[0]
+        if not (origins := row_keys.origins(function, term)):
+            return []
+        self.doubted |= {each.node["location"] for each in row_keys.doubted_views(function, term)}
+        if not keys.may_repeat(select, term):
             return []
         try:
-            key = keys.key(Aggregate(function, select), select, cells)
+            key = keys.key(Aggregate(function, select), select, term)
+            condition = " OR ".join(keys.condition(select, each) for each in alike) if term.tests else None
         except Untraceable:
             return []
         written = _read_call(self._text, call)
         listed = ", ".join(key) or "1"
-        counted = f"FILTER (WHERE num_nulls({listed}) = 0 AND {_contributes(function, written)})"
+        counted = f"FILTER (WHERE num_nulls({listed}) = 0 AND {_contributes(function, written, condition)})"
         # One row that repeats alone keeps its average. Grouped by its own table, its count is that of its matches.
         grouped = {cell.source for item in select.node.get("groupClause", []) if (cell := select.cell(item))}
-        may_repeat_alone = function == "avg" or (function == "count" and any(each.source in grouped for each in cells))
+        is_grouped_by_own = any(each.source in grouped for each in term.cells)
+        may_repeat_alone = function == "avg" or (function == "count" and is_grouped_by_own)
         if "over" in call:
             partition = _partition(self._text, select, call["over"])
             repeats, rows = (f"count(*) {counted} OVER ({_window(each)})" for each in ([*key, *partition], partition))
@@ -117,11 +151,33 @@ class Watched:
             different = f"count(DISTINCT ({listed})) {counted}"
             test = f"count(*) {counted} > {different}" + (f" AND {different} > 1" if may_repeat_alone else "")
         # DISTINCT needs an aggregate to read the same in ORDER BY as in the select list, so they share their mark.
-        repeated = " or ".join(names.display(name) if name else "a subquery" for name in origins)
-        if repeated not in self._marked:
-            self._marked.append(repeated)
-        watch = _WATCH.format(test=test, mark=_MARK.format(self._marked.index(repeated)))
+        fault = _fault(origins, term)
+        if fault not in self._faults:
+            self._faults.append(fault)
+        watch = _WATCH.format(test=test, mark=_MARK.format(self._faults.index(fault)))
         return [(call["location"], call["location"], watch), (written.end, written.end, " END ")]
+
+
+def _grouped(terms: list[Term]) -> Iterable[list[Term]]:
+    """Two branches of a CASE that each take a column once take it twice, so they share one check."""
+    groups: dict[Hashable, list[Term]] = {}
+    for term in terms:
+        groups.setdefault(term.columns, []).append(term)
+    return groups.values()
+
+
+def _fault(origins: list[str], term: Term) -> _Fault:
+    """It names a view and its columns, but not the tables inside it, which the caller may have no right to."""
+    repeated = " or ".join(names.display(name) if name else "a subquery" for name in origins)
+    for source, columns in row_keys.views_behind(term):
+        if source.relation and (key := source.view_key(columns)):
+            once = ", ".join(
+                names.display(source.stored_name(name)) for name in dict.fromkeys([*key, *sorted(columns)])
+            )
+            view = names.display(source.relation.name)
+            remedy = f"The view {view} joins tables itself. Take each row once first, with SELECT DISTINCT {once}."
+            return _Fault(f"a table inside {view}" if origins == [source.relation.name] else repeated, remedy)
+    return _Fault(repeated, "")
 
 
 def _name(call: Any) -> str:
@@ -181,13 +237,11 @@ def _read_call(sql: bytes, call: Any) -> _WrittenCall:
     return _WrittenCall(sql[start:value_end].decode(), (start, value_end), condition, end)
 
 
-def _contributes(function: str, written: _WrittenCall) -> str:
-    """The condition under which a row changes the aggregate."""
-    test = f"({written.value}\n) <> '0'" if function == "sum" else f"({written.value}\n) IS NOT NULL"
-    if written.filter is None:
-        return test
-    # CASE, because the aggregate's own filter may be what keeps its value from dividing by zero.
-    return f"CASE WHEN {written.filter}\nTHEN {test} END"
+def _contributes(function: str, written: _WrittenCall, term_condition: str | None) -> str:
+    """The condition under which a row changes the aggregate. Summands count even in a row where they cancel out."""
+    is_whole_sum = function == "sum" and not term_condition
+    test = f"({written.value}\n) <> '0'" if is_whole_sum else f"({written.value}\n) IS NOT NULL"
+    return row_keys.in_order(list(filter(None, [written.filter, test, term_condition])))
 
 
 def _window(partition: list[str]) -> str:
