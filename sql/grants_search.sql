@@ -1,6 +1,7 @@
 -- The first only reads the catalog, and the others only compute.
 GRANT EXECUTE ON FUNCTION
-  data_agent_internal.search_source, data_agent_internal.search_digest, data_agent_internal.search_words
+  data_agent_internal.search_source, data_agent_internal.search_digest, data_agent_internal.search_document,
+  data_agent_internal.search_key
 TO data_agent_user;
 
 -- Whoever adds a partition to an indexed table must be allowed to execute its row triggers' function.

@@ -4,8 +4,6 @@ import math
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from support.database import raises
 from support.searching import DOCS, SPEC, define, entries, found, hits, index_tables, refresh, stock
@@ -40,11 +38,10 @@ def test_scores_are_bm25_over_the_languages_words(shop):
     assert [hit["score"] for hit in got] == sorted((hit["score"] for hit in got), reverse=True)
     assert hits(shop.alice, "apples and pears", 7) == got[:7]
 
-    # Past the sample's size, the totals are estimates.
     shop.owner.do(
-        "TRUNCATE shop.docs; INSERT INTO shop.docs (id, body) SELECT n, 'w' || n FROM generate_series(1, 3000) n"
+        "TRUNCATE shop.docs; INSERT INTO shop.docs (id, body) SELECT n, n || 'x1' FROM generate_series(1, 3000) n"
     )
-    assert hits(shop.alice, "w7")[0]["score"] == pytest.approx(math.log(3001 / 1.5) / 2.2, rel=0.01)
+    assert hits(shop.alice, "7x1")[0]["score"] == pytest.approx(math.log(3001 / 1.5) / 2.2)
 
 
 def test_any_query_is_just_words(shop):
@@ -111,19 +108,6 @@ def test_long_documents_come_back_as_passages(shop):
         INSERT INTO shop.docs (id, body) VALUES (6, repeat('語', 100000) || ' needle')""")
     assert found(shop.alice, shop.owner.value("SELECT md5('39999')")) == ["5"]
     assert found(shop.alice, "needle") == ["6"]
-
-
-def test_passages_tile_the_text(db):
-    @given(st.lists(st.tuples(st.sampled_from(["a", "é", "語", "😀", " ", "\n\n", ". ", "。"]), st.integers(1, 900))))
-    def check(runs):
-        text = "".join(piece * times for piece, times in runs)
-        passages = db.postgres.rows("SELECT * FROM data_agent_internal.search_split(%s)", text)
-        assert "".join(passage for _, _, passage in passages) == text
-        for start, size, passage in passages:
-            assert text.encode()[start - 1 : start - 1 + size].decode() == passage
-            assert size <= (3000 if len(passages) == 1 else 2000)
-
-    check()
 
 
 def test_filters(shop):

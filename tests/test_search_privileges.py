@@ -97,7 +97,7 @@ def test_the_index_cannot_be_read_or_written_from_outside(shop):
     assert "tent" in shop.cluster.run("pg_dump", "--schema=data_agent*", shop.cluster.url(shop.name, "reader")).stdout
     shop.owner.do(f"{HIDE}; GRANT CREATE ON SCHEMA shop TO alice")
     shop.alice.do("CREATE TABLE shop.mine (LIKE shop.docs)")
-    prefix = index_tables(shop)[0].removesuffix("_passages")
+    prefix = index_tables(shop, "passages")[0].removesuffix("_passages")
     for _ in range(2):
         for table in index_tables(shop):
             assert shop.reader.rows(f"TABLE {table}") == []

@@ -41,7 +41,7 @@ def test_the_index_changes_in_the_writers_transaction(shop):
         UPDATE shop.docs SET year = 2000 WHERE id = 1""")
     assert found(shop.alice, "stamped") == ["1"]
     writer.do("TRUNCATE shop.docs")
-    assert (found(shop.alice, "canoe"), entries(shop), entries(shop, "postings")) == ([], 0, 0)
+    assert (found(shop.alice, "canoe"), entries(shop), entries(shop, "(blocks|recent)")) == ([], 0, 0)
 
 
 def test_after_random_writes_the_index_equals_a_new_one(shop):
@@ -61,9 +61,9 @@ def test_after_random_writes_the_index_equals_a_new_one(shop):
             ]
         )
         shop.owner.do(sql, *arguments)
-    counts = entries(shop), entries(shop, "postings")
+    passages = entries(shop)
     define(shop, "shop.fresh", id_column="id", attributes=[])
-    assert (entries(shop), entries(shop, "postings")) == (2 * counts[0], 2 * counts[1])
+    assert entries(shop) == 2 * passages
     for word in WORDS:
         followed, fresh = (
             sorted(
@@ -72,6 +72,12 @@ def test_after_random_writes_the_index_equals_a_new_one(shop):
             for name in ("shop.finder", "shop.fresh")
         )
         assert followed == fresh != []
+    refresh(shop.owner)
+    followed, fresh = (
+        shop.postgres.rows(f"SELECT term, sum(length(postings)) FROM {table} GROUP BY term ORDER BY term")
+        for table in index_tables(shop, "blocks")
+    )
+    assert (followed, entries(shop, "recent")) == (fresh, 0)
 
 
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
@@ -167,7 +173,7 @@ def test_partitions_and_what_refresh_catches_up_with(shop):
         ALTER TABLE shop.docs ATTACH PARTITION shop.third FOR VALUES IN (3);
         INSERT INTO shop.docs VALUES (2, 3, 'routed', 'canoe')""")
     assert len(found(shop.owner, "kayak", 100)) == 31
-    assert found(shop.owner, "canoe") == ["2"]
+    assert sorted(found(shop.owner, "canoe")) == ["1", "2"]
     shop.owner.do("DROP TABLE shop.first")
     assert [hit["doc_title"] for hit in hits(shop.owner, "kayak", 2)] == ["old", "direct"]
     refresh(shop.owner)

@@ -9,37 +9,29 @@ END;
 COMMENT ON FUNCTION data_agent.search IS
   'The passages that best match a query, best first, from the rows that you may read.';
 
--- These two have no SET clause, so that row security policies see the caller's search path.
 CREATE OR REPLACE FUNCTION data_agent.refresh_search_service(
   name text, max_passages integer DEFAULT NULL, catch_up boolean DEFAULT true,
   OUT embedded bigint, OUT remaining bigint, OUT error text
-) LANGUAGE plpgsql AS $$
-DECLARE
-  outcome pg_catalog.text[] := data_agent_internal.call_for_rows(
-    'search.refresh', name, max_passages::pg_catalog.text, catch_up::pg_catalog.text);
-BEGIN
-  embedded := outcome[1];
-  remaining := outcome[2];
-  error := outcome[3];
-  IF error IS NOT NULL THEN
-    RAISE WARNING '% passages are not embedded: %', remaining, error
-    USING HINT = 'What was embedded is kept. Refresh again to go on.';
-  END IF;
-END
-$$;
+) LANGUAGE sql
+BEGIN ATOMIC
+  SELECT outcome[1]::bigint, outcome[2]::bigint, outcome[3]
+  FROM data_agent_internal.call_for_rows('search.refresh', name, max_passages::text, catch_up::text) AS outcome;
+END;
 COMMENT ON FUNCTION data_agent.refresh_search_service IS
   'Indexes changes that fired no trigger, and computes missing embeddings. If the model fails midway, what is done is kept.';
 
+-- A procedure that commits cannot have a SET clause, so this one qualifies every name.
 CREATE OR REPLACE PROCEDURE data_agent.refresh_search_service_in_steps(name text, step integer DEFAULT 1024)
 LANGUAGE plpgsql AS $$
 DECLARE
-  outcome pg_catalog.record := data_agent.refresh_search_service(name, step);
+  results pg_catalog.text[];
+  problem pg_catalog.text[];
+  outcome record;
 BEGIN
-  WHILE outcome.embedded OPERATOR(pg_catalog.>) 0 AND outcome.remaining OPERATOR(pg_catalog.>) 0 LOOP
-    COMMIT;
-    outcome := data_agent.refresh_search_service(name, step, catch_up => false);
-  END LOOP;
+  CALL data_agent_internal.call_that_commits('search.refresh_in_steps', ARRAY[name, step::pg_catalog.text], results, problem);
+  SELECT results AS results, problem AS problem INTO outcome;
+  results := data_agent_internal.data_agent(outcome);
 END
 $$;
 COMMENT ON PROCEDURE data_agent.refresh_search_service_in_steps IS
-  'refresh_search_service for a large table: commits after each step of so many passages, so a cancel loses only one.';
+  'refresh_search_service for a large table: commits after each step, so a cancel loses only one. It does not block writers.';

@@ -9,49 +9,16 @@ RETURNS bytea LANGUAGE sql STABLE PARALLEL SAFE
 RETURN substr(sha256(convert_to(octet_length(doc_id)::text || ' ' || octet_length(title)::text || ' ' || doc_id || title || body,
                                 getdatabaseencoding())), 1, 16);
 
--- The words of a text in the given language. It first removes / and <, because the text search parser
--- would keep and/or as one file name, and drop whatever stands between < and > as a tag.
--- A word after \n may follow a line break in JSON, or start with the n in a Windows path, so it counts both ways.
-CREATE OR REPLACE FUNCTION data_agent_internal.search_words(language regconfig, content text)
-RETURNS tsvector LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN to_tsvector(language, regexp_replace(
-  replace(replace(content, '/', ' '), '<', ' ') COLLATE "C", E'\\\\([nrt])([^\\s\\\\"]+)', E' \\1\\2 \\2', 'g'));
+-- A row as runtime/indexing takes it. It is given as bytes, because PL/Python would refuse text that is not UTF-8.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_document(doc_id text, title text, body text)
+RETURNS bytea[] LANGUAGE sql STABLE PARALLEL SAFE
+RETURN ARRAY[convert_to(doc_id, getdatabaseencoding()), convert_to(title, getdatabaseencoding()),
+             convert_to(body, getdatabaseencoding()), data_agent_internal.search_digest(doc_id, title, body)];
 
--- Splits a row's text into passages of about equal size, each ending at a paragraph, else a sentence, else a word.
--- `start` and `size` are in bytes, because finding the nth character of a text takes time in proportion to n.
-CREATE OR REPLACE FUNCTION data_agent_internal.search_split(body text, OUT start integer, OUT size integer, OUT passage text)
-RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  bytes constant bytea := convert_to(body, getdatabaseencoding());
-  rest integer := length(bytes);
-  -- 2,000 bytes is about what small embedding models read. A page of text is still better found whole.
-  longest constant integer := CASE WHEN rest <= 3000 THEN 3000 ELSE 2000 END;
-  half integer;
-BEGIN
-  start := 1;
-  WHILE rest > longest LOOP
-    size := least(longest, rest / (rest / longest + 1) + longest / 8);
-    FOR step IN 1..3 LOOP  -- Step back until the cut is not inside a UTF-8 character.
-      EXIT WHEN get_byte(bytes, start + size - 1) NOT BETWEEN 128 AND 191;
-      size := size - 1;
-    END LOOP;
-    passage := convert_from(substr(bytes, start, size), getdatabaseencoding());
-    half := length(passage) / 2;
-    passage := left(passage, half) || coalesce(
-      substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*\\n\\r?\\n'),
-      substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*(?:[.!?]\\s|\\n|。)'),
-      substring(substr(passage, half + 1) COLLATE "C" FROM E'^.*\\s'),
-      substr(passage, half + 1));
-    size := length(convert_to(passage, getdatabaseencoding()));
-    RETURN NEXT;
-    start := start + size;
-    rest := rest - size;
-  END LOOP;
-  size := rest;
-  passage := convert_from(substr(bytes, start), getdatabaseencoding());
-  RETURN NEXT;
-END
-$$;
+-- What a row's passages are found by: its id, or the hash of an id that might be too long for a B-tree.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_key(doc_id text)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN octet_length(doc_id) < 64 THEN doc_id ELSE encode(sha256(convert_to(doc_id, getdatabaseencoding())), 'hex') END;
 
 -- What a service indexes: its table, language and columns, and in `fields` the SQL that reads doc_id, title and body.
 -- They are read from the service's anchor, a statement trigger that only create_search_service can attach.
@@ -86,43 +53,26 @@ BEGIN
 END
 $$;
 
--- Indexes rows, which are given as three parallel arrays. A title's words count twice in each of its row's passages.
-CREATE OR REPLACE FUNCTION data_agent_internal.search_add(
-  prefix text, language regconfig, doc_ids text[], titles text[], bodies text[]
-) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-  EXECUTE format($add$
-    WITH pieces AS MATERIALIZED (
-      SELECT nextval(%L) AS id, doc_id, digest, start, size, counted.*
-      FROM (SELECT *, data_agent_internal.search_digest(doc_id, title, body) AS digest
-            FROM unnest($2, $3, $4) AS given (doc_id, title, body) WHERE doc_id <> '' OFFSET 0) AS documents,
-           data_agent_internal.search_split(body),
-           LATERAL (SELECT array_agg(lexeme) AS terms, array_agg(cardinality(positions)) AS counts,
-                           coalesce(sum(cardinality(positions)), 0) AS words
-                    FROM unnest(data_agent_internal.search_words($1, repeat(data_agent_internal.first_characters(title, 300) || ' ', 2) || passage))) AS counted
-    ), kept AS (
-      INSERT INTO data_agent_internal.%I (id, start, size, words, digest, doc_id, terms)
-      SELECT id, start, size, words, digest, doc_id, terms FROM pieces
-    )
-    INSERT INTO data_agent_internal.%I (passage, count, words, term)
-    SELECT id, unnest(counts), words, unnest(terms) FROM pieces
-  $add$, format('data_agent_internal.%I', prefix || '_numbers'), prefix || '_passages', prefix || '_postings')
-  USING language, doc_ids, titles, bodies;
-END
-$$;
+-- Calls `follow` in runtime/indexing/writing.py. The installer fills in that package's source, with each module after
+-- those that it imports. The planner's settings are those of runtime/search/index.py.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_write(prefix text, language oid, old_row bytea[], new_row bytea[])
+RETURNS void LANGUAGE plpython3u
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $python$
+if "follow" not in SD:
+    import sys, types
+    package = sys.modules["data_agent_indexing"] = types.ModuleType("data_agent_indexing")
+    for name, source in {{indexing}}:
+        module = sys.modules["data_agent_indexing." + name] = types.ModuleType("data_agent_indexing." + name)
+        module.__package__ = "data_agent_indexing"
+        exec(compile(source, name + ".py", "exec"), vars(module))
+        setattr(package, name, module)
+    SD["follow"] = package.writing.follow
+SD["follow"](prefix, language, old_row, new_row)
+$python$;
 
--- Removes the passages with these ids, with their postings and vectors.
-CREATE OR REPLACE FUNCTION data_agent_internal.search_remove(prefix text, passages bigint[])
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
-DECLARE
-  gone record;
+CREATE OR REPLACE FUNCTION data_agent_internal.search_remove_vectors(prefix text, passages bigint[])
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  FOR gone IN EXECUTE
-    format('DELETE FROM data_agent_internal.%I WHERE id = ANY ($1) RETURNING id, terms', prefix || '_passages') USING passages
-  LOOP
-    EXECUTE format('DELETE FROM data_agent_internal.%I WHERE term = ANY ($1) AND passage = $2', prefix || '_postings')
-    USING gone.terms, gone.id;
-  END LOOP;
   IF to_regclass(format('data_agent_internal.%I', prefix || '_vectors')) IS NOT NULL THEN
     BEGIN
       EXECUTE format('LOCK data_agent_internal.%I IN ROW EXCLUSIVE MODE NOWAIT', prefix || '_vectors');
@@ -140,12 +90,14 @@ $$;
 -- row's entries, so writers never wait for each other.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_follow(
   prefix text, relation oid, operation text, old_row anyelement, new_row anyelement
-) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   source constant record := data_agent_internal.search_source(prefix);
-  read_row constant text := format('SELECT %s FROM (SELECT ($1).*) AS t', source.fields);
-  document record;
-  passages bigint[];
+  read_row constant text := format(
+    'SELECT data_agent_internal.search_document(doc_id, title, body) FROM (SELECT %s FROM (SELECT ($1).*) AS t OFFSET 0) AS found',
+    source.fields);
+  old_document bytea[];
+  new_document bytea[];
 BEGIN
   -- Anyone may attach the row triggers' function to a table, since creating a partition needs that right. So rows from
   -- any table but the indexed one and its partitions are ignored.
@@ -153,28 +105,28 @@ BEGIN
      AND NOT EXISTS (SELECT FROM pg_partition_ancestors(relation) WHERE relid = source.relation) THEN
     RETURN;
   END IF;
+  -- A subscription to all tables also brings the publisher's entries for this row.
+  IF current_setting('session_replication_role') = 'replica' THEN
+    IF EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = to_regclass(format('data_agent_internal.%I', prefix || '_passages'))) THEN
+      RETURN;
+    END IF;
+  END IF;
   IF operation <> 'INSERT' THEN
-    -- Identical rows have a copy each. The oldest goes, which is also the one that a refresh would remove.
-    EXECUTE format($find$
-      SELECT ARRAY(SELECT min(id) FROM data_agent_internal.%I
-                   WHERE digest = data_agent_internal.search_digest(gone.doc_id, gone.title, gone.body) GROUP BY start)
-      FROM (%s) AS gone
-    $find$, prefix || '_passages', read_row) INTO passages USING old_row;
-    PERFORM data_agent_internal.search_remove(prefix, passages);
+    EXECUTE read_row INTO old_document USING old_row;
   END IF;
   IF operation <> 'DELETE' THEN
-    EXECUTE read_row INTO document USING new_row;
-    PERFORM data_agent_internal.search_add(
-      prefix, source.language, ARRAY[document.doc_id], ARRAY[document.title], ARRAY[document.body]);
+    EXECUTE read_row INTO new_document USING new_row;
   END IF;
+  PERFORM data_agent_internal.search_write(prefix, source.language, old_document, new_document);
 END
 $$;
 
--- Empties the index, for TRUNCATE. Searches lock these tables in the same order, so the two cannot deadlock.
+-- Empties the index, for TRUNCATE.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_empty(prefix text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  EXECUTE format('TRUNCATE data_agent_internal.%I, data_agent_internal.%I', prefix || '_passages', prefix || '_postings');
+  EXECUTE format('TRUNCATE data_agent_internal.%I, data_agent_internal.%I, data_agent_internal.%I',
+                 prefix || '_passages', prefix || '_blocks', prefix || '_recent');
   IF to_regclass(format('data_agent_internal.%I', prefix || '_vectors')) IS NOT NULL THEN
     EXECUTE format('TRUNCATE data_agent_internal.%I', prefix || '_vectors');
   END IF;
@@ -192,7 +144,7 @@ DECLARE
   part record;
 BEGIN
   FOR part IN
-    SELECT oid::regclass AS name, relrowsecurity FROM unnest('{_passages, _postings, _vectors}'::text[]) AS suffix
+    SELECT oid::regclass AS name, relrowsecurity FROM unnest('{_passages, _blocks, _recent, _vectors}'::text[]) AS suffix
     JOIN pg_class ON oid = to_regclass(format('data_agent_internal.%I', prefix || suffix))
   LOOP
     PERFORM data_agent_internal.guard_table(part.name);
@@ -219,3 +171,38 @@ DROP EVENT TRIGGER IF EXISTS data_agent_search;
 CREATE EVENT TRIGGER data_agent_search ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
 EXECUTE FUNCTION data_agent_internal.search_table_altered();
 COMMENT ON EVENT TRIGGER data_agent_search IS 'Switches row security on a search index together with its table.';
+
+-- Indexes the rows of a partition that has just been attached, since that fires no row trigger. Unlike the rest of this
+-- file it runs as the user, because only the user may read those rows.
+CREATE OR REPLACE FUNCTION data_agent_internal.search_partition_attached()
+RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  -- The attachments that this transaction has dealt with. A user who sets this only leaves its own rows out.
+  handled text := coalesce(current_setting('data_agent.attached', true), '');
+  attached record;
+BEGIN
+  FOR attached IN
+    SELECT DISTINCT left(proname, -length('_anchor')) AS prefix, inhrelid::regclass AS partition,
+           format('%s:%s:%s;', proname, link.xmin, link.ctid) AS mark
+    FROM pg_event_trigger_ddl_commands() AS command
+    JOIN pg_inherits AS link ON command.classid = 'pg_class'::regclass AND inhparent = command.objid AND age(link.xmin) <= 0
+    JOIN pg_trigger ON tgrelid IN (SELECT relid FROM pg_partition_ancestors(command.objid))
+    JOIN pg_proc ON pg_proc.oid = tgfoid
+    WHERE pronamespace = 'data_agent_internal'::regnamespace AND proname ~ '^search_[0-9a-f]+_anchor$'
+  LOOP
+    CONTINUE WHEN strpos(handled, attached.mark) > 0;
+    handled := set_config('data_agent.attached', handled || attached.mark, true);
+    BEGIN
+      PERFORM data_agent_internal.call('search.index_partition', attached.prefix, attached.partition::oid::text);
+    EXCEPTION WHEN insufficient_privilege OR object_not_in_prerequisite_state THEN
+      RAISE WARNING 'the rows of % cannot be searched yet: %', attached.partition, sqlerrm
+      USING HINT = 'The owner of the table''s search service can call data_agent.refresh_search_service.';
+    END;
+  END LOOP;
+END
+$$;
+
+DROP EVENT TRIGGER IF EXISTS data_agent_search_partitions;
+CREATE EVENT TRIGGER data_agent_search_partitions ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+EXECUTE FUNCTION data_agent_internal.search_partition_attached();
+COMMENT ON EVENT TRIGGER data_agent_search_partitions IS 'Indexes the rows of a partition that is attached to a searched table.';

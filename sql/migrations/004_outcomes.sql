@@ -44,6 +44,16 @@ UPDATE data_agent_internal.definitions AS task
 SET checked = changed.checked, digest = left(encode(sha256(convert_to(changed.checked, 'UTF8')), 'hex'), 32)
 FROM changed WHERE task.id = changed.id;
 
+-- Search
+
+-- A row for each search service whose index is not built yet. The installer converts the indexes themselves, with
+-- runtime/search/upgrading.py.
+CREATE TABLE data_agent_internal.search_builds (
+  definition_id uuid PRIMARY KEY REFERENCES data_agent_internal.definitions ON DELETE CASCADE,
+  last_id text,  -- of the rows that are indexed, which are taken in the order of their ids
+  rows bigint NOT NULL
+);
+
 -- Routines that have gone, or whose signatures have changed
 
 DROP FUNCTION IF EXISTS data_agent_internal.raise(text[]);
@@ -51,3 +61,6 @@ DROP PROCEDURE IF EXISTS data_agent_internal.call_that_commits(text, text[], tex
 DROP FUNCTION IF EXISTS data_agent_internal.announce_state() CASCADE;
 DROP FUNCTION IF EXISTS data_agent_internal.write_history(json, json, json, json, json);
 DROP FUNCTION IF EXISTS data_agent_internal.is_in_use(text);
+DROP FUNCTION IF EXISTS
+  data_agent_internal.search_words, data_agent_internal.search_split, data_agent_internal.search_add,
+  data_agent_internal.search_remove;

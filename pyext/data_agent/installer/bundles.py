@@ -1,5 +1,6 @@
 """The two folders that a server needs, each named by a hash of its content: our runtime, and its libraries."""
 
+import ast
 import hashlib
 import io
 import shlex
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import zipfile
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,13 @@ from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from ..problem import Problem
+from ..versions import OLDEST_GLIBC
 
 PACKAGE = Path(__file__).parent.parent
 LOCK = Path(__file__).with_name("backend.txt")
-NEWEST_MANYLINUX = (2, 28)
 # Folder names are this terse because pg_basebackup fails on a path of more than 99 bytes.
 HASH_DIGITS = 7
-_UNUSED_FOLDERS = {"bin", "tests", "benchmarks", "sboms"}
+_UNUSED_FOLDERS = {"bin", "tests", "benchmarks", "sboms", "src", "include", "f2py", "_examples"}
 
 
 def _files(root: Path) -> list[Path]:
@@ -63,6 +65,24 @@ def runtime() -> bytes:
     return _zipped(_runtime_files(), PACKAGE.parent)
 
 
+@cache
+def indexing_source() -> str:
+    """The package runtime/indexing as a Python literal: each module's name and source, after those that it imports."""
+    sources = {
+        path.stem: path.read_text(encoding="utf-8") for path in sorted(PACKAGE.glob("runtime/indexing/[a-z]*.py"))
+    }
+    imports = {
+        name: [
+            sibling
+            for node in ast.parse(source).body
+            if isinstance(node, ast.ImportFrom) and node.level
+            for sibling in ([node.module] if node.module else [alias.name for alias in node.names])
+        ]
+        for name, source in sources.items()
+    }
+    return ascii([(name, sources[name]) for name in TopologicalSorter(imports).static_order()])
+
+
 def _download_command(python: str, machine: str, destination: Path) -> str:
     """The command that fills a folder for `install --wheels`.
 
@@ -91,8 +111,7 @@ def _download_command(python: str, machine: str, destination: Path) -> str:
 def wheels(server: dict[str, Any], source: Path | None) -> bytes:
     """The pinned libraries as a zip file, built for the server's Python and not ours."""
     python = ".".join(map(str, server["python"]))
-    glibc = tuple(map(int, server["libc"][1].split(".")[:2]))
-    platform = f"{server['machine']}-manylinux_2_{28 if glibc >= NEWEST_MANYLINUX else 17}"
+    platform = f"{server['machine']}-manylinux_{OLDEST_GLIBC[0]}_{OLDEST_GLIBC[1]}"
     with tempfile.TemporaryDirectory() as target:
         fetched = subprocess.run(
             [
@@ -111,5 +130,9 @@ def wheels(server: dict[str, Any], source: Path | None) -> bytes:
                 "Check this machine's access to its package index. Or pass --wheels with a folder filled by:\n  "
                 + _download_command(python, server["machine"], source or Path("wheels")),
             )
+        # runtime/backend/boot.py says why NumPy lies apart.
+        Path(target, "last").mkdir()
+        for name in ("numpy", "numpy.libs"):
+            Path(target, name).rename(Path(target, "last", name))
         needed = [path for path in _files(Path(target)) if not _UNUSED_FOLDERS & set(path.relative_to(target).parts)]
         return _zipped(needed, Path(target))

@@ -9,6 +9,11 @@ from ..runtime.kinds.registry import KINDS
 from . import bundles
 
 SQL = bundles.PACKAGE / "sql"
+# Only an index of storage format 1 has a table of this name.
+_HAS_OLD_SEARCH_INDEXES = """
+SELECT true FROM pg_class
+WHERE relnamespace = 'data_agent_internal'::regnamespace AND relname ~ '^search_[0-9a-f]+_postings$' LIMIT 1
+"""
 
 
 def _text(path: Path) -> str:
@@ -67,7 +72,10 @@ def apply(connection: Connection) -> None:
     for folder in ("internal", "api", "views"):
         for path in sorted((SQL / folder).glob("*.sql")):
             text = _text(path).replace("{{runtime}}", bundles.runtime_name())
-            connection.execute(text.replace("{{wheels}}", bundles.wheels_name()))
+            text = text.replace("{{wheels}}", bundles.wheels_name())
+            connection.execute(text.replace("{{indexing}}", bundles.indexing_source()))
     for path in sorted(SQL.glob("grants*.sql")):
         connection.execute(_text(path))
     connection.execute("CALL data_agent_internal.retire_stale_roles()")
+    if value(connection, _HAS_OLD_SEARCH_INDEXES):
+        connection.execute("SELECT data_agent_internal.call('search.upgrade')")

@@ -12,7 +12,7 @@ from psycopg import sql
 
 from ..database import Connection, value
 from ..problem import Problem
-from ..versions import NEWEST_POSTGRES, OLDEST_POSTGRES, OLDEST_PYTHON
+from ..versions import NEWEST_POSTGRES, OLDEST_GLIBC, OLDEST_POSTGRES, OLDEST_PYTHON
 
 LOCK_ATTEMPTS = 10
 Result = TypeVar("Result")
@@ -125,6 +125,11 @@ def python_of(connection: Connection) -> dict[str, Any]:
         raise Problem(
             "this server does not run on Linux with glibc, where alone the SQL parser can be loaded safely",
             "Use a Debian-based or RHEL-based server or image, not Alpine.",
+        )
+    if tuple(map(int, facts["libc"][1].split(".")[:2])) < OLDEST_GLIBC:
+        raise Problem(
+            f"this server has glibc {facts['libc'][1]}, and its libraries need {'.'.join(map(str, OLDEST_GLIBC))}",
+            "Use Debian 10, Ubuntu 20.04, RHEL 8, or a later release of one.",
         )
     return facts
 

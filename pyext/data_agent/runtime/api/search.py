@@ -1,4 +1,4 @@
-"""search and refresh_search_service."""
+"""search, and what brings a search service up to date."""
 
 from .. import jsontext, limits
 from ..backend import spi, sql_call
@@ -8,10 +8,14 @@ from ..definitions.blueprint import Blueprint
 from ..errors import AgentError, Code
 from ..models.client import Client
 from ..models.definition import Model
+from ..search import catching_up, upgrading
 from ..search.embedding import Embedder
-from ..search.refresh import Embedding, catch_up, lock
+from ..search.refresh import Embedding
 from ..search.service import MOST_RESULTS, Service
 from .publishing import entry
+
+# Indexing a row is much quicker than embedding it, so a step of a refresh takes this many rows for each embedding.
+ROWS_PER_EMBEDDING = 16
 
 
 def _embedder(service: Service, loaded: Blueprint) -> Embedder | None:
@@ -33,20 +37,66 @@ def search(caller: Caller, name: str, query: str, max_results: str, filter_text:
 
 @entry("name")
 def refresh(caller: Caller, name: str, max_passages: str | None, catches_up: str | None) -> list[str | None]:
-    most = None if max_passages is None else int(max_passages)
-    if most is not None and most < 1:
-        raise AgentError(Code.INVALID, f"max_passages is {most}", "Pass 1 or more, or NULL for all.")
+    most = None if max_passages is None else _positive("max_passages", max_passages, "Pass 1 or more, or NULL for all.")
+    service, loaded = _open_to_refresh(caller, name)
+    if catches_up != "false":
+        for _ in catching_up.in_steps(lambda: service, None):
+            pass
+    embedded, remaining, error = _embed(service, loaded, most)
+    return [str(embedded), str(remaining), error]
+
+
+@entry("name", "step")
+def refresh_in_steps(caller: Caller, name: str, step: str) -> None:
+    most = _positive("step", step, "Pass 1 or more.")
+    with caller.committing():
+        # A commit ends the locks, and the service may then be replaced. So each step opens it again.
+        for _ in catching_up.in_steps(lambda: _open_to_refresh(caller, name)[0], most * ROWS_PER_EMBEDDING):
+            caller.commit()
+        embedded = remaining = most
+        while embedded and remaining:
+            embedded, remaining, _ = _embed(*_open_to_refresh(caller, name), most)
+            caller.commit()
+
+
+@entry("prefix", "partition")
+def index_partition(caller: Caller, prefix: str, partition: str) -> None:
+    """For the event trigger that follows ATTACH PARTITION."""
+    catching_up.add_partition(caller, prefix, int(partition))
+
+
+@entry()
+def upgrade(caller: Caller) -> None:
+    """For the installer."""
+    caller.require_admin("upgrade search indexes")
+    upgrading.upgrade_all(caller)
+
+
+def _positive(parameter: str, text: str, hint: str) -> int:
+    if int(text) < 1:
+        raise AgentError(Code.INVALID, f"{parameter} is {text}", hint)
+    return int(text)
+
+
+def _open_to_refresh(caller: Caller, name: str) -> tuple[Service, Blueprint]:
     loaded = blueprint.load(caller, "search_service", name)
     store.require_owner(caller, loaded.root)
     if caller.is_read_only:
         message = "a search service cannot be refreshed in a read-only transaction"
         raise AgentError(Code.WRONG_STATE, message, "Refresh it on the primary, in a transaction that may write.")
     service = Service(caller, loaded.root)
-    lock(service)
-    if catches_up != "false":
-        catch_up(service)
+    catching_up.lock(service)
+    return service, loaded
+
+
+def _embed(service: Service, loaded: Blueprint, most: int | None) -> tuple[int, int, str | None]:
+    """How many passages were embedded, how many remain, and why if the model failed."""
     if not (embedder := _embedder(service, loaded)):
-        return ["0", "0", None]
+        return 0, 0, None
     embedding = Embedding(service, embedder)
     embedding.run(most)
-    return [str(embedding.embedded), str(embedding.remaining), embedding.error.message if embedding.error else None]
+    if not embedding.error:
+        return embedding.embedded, embedding.remaining, None
+    message = f"{embedding.remaining} passages are not embedded: {embedding.error.message}"
+    spi.warning(message, "What was embedded is kept. Refresh again to go on.")
+    return embedding.embedded, embedding.remaining, embedding.error.message

@@ -27,6 +27,9 @@ def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
     if previous := shared.pop("data_agent.folder", None):
         _unload(str(_folder(previous)))
     sys.path[:0] = [folder for folder in (str(_folder(runtime)), str(libraries)) if folder not in sys.path]
+    # Our NumPy comes after any that the server has, since other PL/Python code may use libraries built for that one.
+    if (last := str(libraries / "last")) not in sys.path:
+        sys.path.append(last)
     sys.path_importer_cache.clear()  # importlib.invalidate_caches would import importlib.metadata.
 
     flags = sys.getdlopenflags()

@@ -26,6 +26,15 @@ def _translate(error: Any) -> BaseException:
     return AgentError(code, message, hint or "", detail or "")
 
 
+@contextmanager
+def translating() -> Iterator[None]:
+    """For code that calls plpy itself: makes its errors ours."""
+    try:
+        yield
+    except plpy.SPIError as error:
+        raise _translate(error) from None
+
+
 def _types(arguments: Sequence[object]) -> tuple[str, ...]:
     return tuple("pg_catalog.text[]" if isinstance(value, list) else "pg_catalog.text" for value in arguments)
 
@@ -111,8 +120,8 @@ def commit() -> None:
         raise _translate(error) from None
 
 
-def warning(message: str) -> None:
-    plpy.warning(message)
+def warning(message: str, hint: str = "") -> None:
+    plpy.warning(message, **({"hint": hint} if hint else {}))
 
 
 def notice(message: str) -> None:

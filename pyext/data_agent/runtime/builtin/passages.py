@@ -1,23 +1,18 @@
 """Answers from a search tool, by quoting the passages that hold most of the question."""
 
 import re
-from typing import Any
 
 from ..backend import spi
 from ..errors import AgentError, Code, excerpt
 from ..jsontext import Json
 from ..outputs.typed import Output, Passages
 from ..search import citations
-from ..search.service import QUERY_BYTES
+from ..search.service import QUERY_BYTES, Service
 from ..search.tool import SearchTool
 from .answerer import Answerer
 from .english.words import phrase
 
 MOST_QUOTED = 3
-_WORDS = "SELECT tsvector_to_array(data_agent_internal.search_words($1::oid, $2))"
-_SPELLINGS = """
-SELECT word, tsvector_to_array(data_agent_internal.search_words($1::oid, word)) AS stems FROM unnest($2::text[]) AS word
-"""
 _TABLE = "SELECT relname::text FROM pg_class WHERE oid = $1::oid"
 # Words that ask for a search, and are no part of what is sought.
 _REQUEST = re.compile(r"(please |(can|could) you )*((find|show|give|get|tell) (me|us)|(search|look) for) ", re.I)
@@ -52,26 +47,26 @@ class PassageAnswerer(Answerer):
 
     def narrate(self, arguments: Json, output: Output) -> str | None:
         """Quotes the passages that hold most of the question. The best match alone may share just one word with it."""
-        language = self._tool.service().source.language
-        asked = set(spi.value(_WORDS, language, arguments["query"]))
+        service = self._tool.service()
+        (asked,) = service.terms([arguments["query"]])
         relevant = []
         closest: set[str] = set()
         for each in output.found if isinstance(output, Passages) else []:
-            shared = asked.intersection(spi.value(_WORDS, language, f"{each.doc_title} {each.text}"))
+            shared = asked & service.terms([f"{each.doc_title} {each.text}"])[0]
             closest = max(closest, shared, key=len)
             # Letters count too, because short words say little, and some languages list no stop words.
             if 2 * len(shared) > len(asked) and 2 * len("".join(shared)) > len("".join(asked)):
                 relevant.append((len(shared), each))
         if closest and not relevant:
-            raise self._partly_found(language, arguments["query"], closest)
+            raise self._partly_found(service, arguments["query"], closest)
         most = max((count for count, _ in relevant), default=0)
         return "\n\n".join([citations.quoted(each) for count, each in relevant if count == most][:MOST_QUOTED]) or None
 
-    def _partly_found(self, language: Any, query: str, found: set[str]) -> AgentError:
+    def _partly_found(self, service: Service, query: str, found: set[str]) -> AgentError:
         words = list(dict.fromkeys(re.findall(r"\w+", query)))
-        spelt = [row for row in spi.query(_SPELLINGS, language, words) if row["stems"]]
+        spelt = [(word, terms) for word, terms in zip(words, service.terms(words), strict=True) if terms]
         has, lacks = (
-            excerpt(", ".join(f'"{row["word"]}"' for row in spelt if found.issuperset(row["stems"]) == is_held), 100)
+            excerpt(", ".join(f'"{word}"' for word, terms in spelt if (terms <= found) == is_held), 100)
             for is_held in (True, False)
         )
         message = f"Nothing relevant was found by {self._tool.name} for the question as a whole"

@@ -3,11 +3,11 @@
 -- Identical rows have the same digest, so each passage of theirs is indexed once for each row, and a removed row may
 -- have left a copy behind. The nth newest copy is matched with the nth such row that the caller can see. So one visible
 -- row never makes the copies of a hidden or removed twin count. is_asked is false for a copy that was only found as a twin.
-SELECT id, doc_id, start, size, concat(encode(digest, 'hex'), ':', copy) AS version, id = ANY (ids) AS is_asked
+SELECT id, doc_id, spans, is_html, concat(encode(digest, 'hex'), ':', copy) AS version, id = ANY (ids) AS is_asked
 FROM (
-  SELECT digest, start, array_agg(id) AS ids FROM (SELECT * FROM {index}_passages WHERE {where}) AS chosen
-  GROUP BY digest, start
+  SELECT doc_key, digest, place, array_agg(id) AS ids FROM (SELECT * FROM {index}_passages WHERE {where}) AS chosen
+  GROUP BY doc_key, digest, place
 ) AS asked, LATERAL (
-  SELECT id, doc_id, size, row_number() OVER (ORDER BY id DESC) AS copy FROM {index}_passages AS p
-  WHERE p.digest = asked.digest AND p.start = asked.start
+  SELECT id, doc_id, spans, is_html, row_number() OVER (ORDER BY id DESC) AS copy FROM {index}_passages AS p
+  WHERE p.doc_key = asked.doc_key AND p.digest = asked.digest AND p.place = asked.place
 ) AS copies

@@ -1,32 +1,44 @@
 -- Creates one service's index: its tables and its trigger functions. Index.sql fills in the names.
--- The index holds no text, only words and where each passage lies in its row.
+-- The index holds no text, only terms and where each passage lies in its row.
 CREATE TABLE {index}_passages (
-  id bigint NOT NULL,
-  -- Fibonacci hashing spreads the ids evenly, so the lowest draws are a fair sample. Searches estimate the number
-  -- and length of the passages from it, because exact totals would be a row that every writer has to update.
-  draw bigint GENERATED ALWAYS AS (((id & 2147483647) * 2654435769) & 4294967295) STORED,
-  start integer NOT NULL,  -- in bytes of the row's text, from 1
-  size integer NOT NULL,
+  id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  place integer NOT NULL,  -- among the passages of its row, from 0
   words smallint NOT NULL,
+  is_html boolean NOT NULL,
   digest bytea NOT NULL,
+  doc_key text COLLATE "C" NOT NULL,  -- see search_key
   doc_id text COLLATE "C" NOT NULL,
-  terms text[],  -- to find its postings again
-  PRIMARY KEY (id)
+  spans integer[] NOT NULL,  -- pairs of a start, from 1, and a size, in bytes of the row's text
+  terms text NOT NULL  -- with spaces between them, to remove its postings again
 );
-CREATE SEQUENCE {index}_numbers OWNED BY {index}_passages.id;
-CREATE INDEX ON {index}_passages (digest, start, id);
-CREATE INDEX ON {index}_passages (draw) INCLUDE (id, words);
+CREATE INDEX ON {index}_passages (doc_key, digest, place, id) INCLUDE (words);
 
--- One row for each word of each passage. Ranking reads only the primary key, which is added once the table is filled.
-CREATE TABLE {index}_postings (
-  passage bigint NOT NULL,
-  count smallint NOT NULL,
-  words smallint NOT NULL,
-  term text COLLATE "C" NOT NULL
-) WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.05);
+-- Each term's postings, a block to a row. runtime/indexing/postings.py has their format.
+CREATE TABLE {index}_blocks (
+  block integer NOT NULL,
+  passages integer NOT NULL,  -- its postings less its removals
+  words integer NOT NULL,  -- the same for their lengths, but only for the term that every passage holds
+  term text COLLATE "C" NOT NULL,
+  postings bytea NOT NULL  -- four bytes each, with the lowest byte first
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05);
+CREATE INDEX ON {index}_blocks (term, block);
+
+-- Postings on their way to the blocks, as runtime/indexing/merging.py describes. Its rows are few and short-lived.
+CREATE TABLE {index}_recent (
+  bucket smallint NOT NULL,
+  number bigint NOT NULL,  -- of the write that made the row
+  postings jsonb NOT NULL
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
+CREATE INDEX ON {index}_recent (bucket, number);
+CREATE SEQUENCE {index}_writes OWNED BY {index}_recent.number;
+
+-- Compression would save little, and slow every search. Without a replica identity, a publication for all tables would
+-- forbid deleting these rows.
+ALTER TABLE {index}_blocks ALTER postings SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;
+ALTER TABLE {index}_recent ALTER postings SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;
 
 -- Each index has its own trigger functions. We may not drop triggers from a user's table, but dropping these does that.
-CREATE FUNCTION {index}_follow() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION {index}_follow() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM data_agent_internal.search_follow('{prefix}', tg_relid, tg_op, old, new);
   RETURN NULL;
@@ -34,7 +46,7 @@ END
 $$;
 GRANT EXECUTE ON FUNCTION {index}_follow TO PUBLIC;
 
-CREATE FUNCTION {index}_anchor() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION {index}_anchor() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF tg_op = 'TRUNCATE' THEN
     PERFORM data_agent_internal.search_empty('{prefix}');

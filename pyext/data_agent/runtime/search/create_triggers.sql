@@ -1,6 +1,6 @@
 -- Attaches an index's triggers to its table. It runs as the caller, and _attach in definition.py fills in the names.
 
--- These are row triggers, because partitions inherit those and logical replication can fire them.
+-- These are row triggers, because partitions inherit those and logical replication fires them.
 CREATE TRIGGER data_agent_{prefix}_rows AFTER INSERT OR DELETE ON {table}
 FOR EACH ROW EXECUTE FUNCTION {index}_follow();
 

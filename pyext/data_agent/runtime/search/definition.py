@@ -1,6 +1,7 @@
 """A search service: checks its spec, and builds its index."""
 
 from functools import partial
+from typing import Literal
 
 from msgspec import Struct
 
@@ -12,7 +13,7 @@ from ..definitions.store import Definition
 from ..errors import AgentError, Code, broken, choose_from, excerpt
 from ..jsontext import Json
 from ..models.definition import Model
-from . import columns, source, vectors
+from . import building, catching_up, columns, source, vectors
 from .index import Index
 from .service import UNLIMITED_SECONDS, Service, ServiceConfig
 
@@ -34,6 +35,7 @@ class _ServiceSpec(Spec, kw_only=True):
     attributes: list[str] = []
     language: str = "english"
     embedding_model: str | None = None
+    initialize: Literal["on_create", "on_refresh"] = "on_create"
 
 
 class _Table(Struct):
@@ -61,7 +63,7 @@ def check(document: Json, draft: Draft) -> ServiceConfig:
             with problems.at(f"attributes[{place}]"):
                 config.attributes.append(columns.find(text, known).name)
         indexed = _indexed_columns(spec, known, draft)
-        draft.afterwards.append(partial(_build, draft, table, indexed, language))
+        draft.afterwards.append(partial(_build, draft, table, indexed, language, spec.initialize == "on_create"))
     return config
 
 
@@ -121,7 +123,9 @@ def _indexed_columns(spec: _ServiceSpec, known: dict[str, columns.Column], draft
     return indexed
 
 
-def _build(draft: Draft, table: _Table, indexed: list[str | None], language: int, definition: Definition) -> None:
+def _build(
+    draft: Draft, table: _Table, indexed: list[str | None], language: int, fills_now: bool, definition: Definition
+) -> None:
     """Builds the index, unless one for the same table, columns and language exists and its triggers are all enabled."""
     index = Index(definition.id, UNLIMITED_SECONDS)
     old = source.locate(index.prefix)
@@ -129,10 +133,10 @@ def _build(draft: Draft, table: _Table, indexed: list[str | None], language: int
     if is_same and spi.value(_TRIGGERS, table.oid, f"data_agent_{index.prefix}") == 3:
         if not definition.read(ServiceConfig).embedding_model:
             vectors.drop(index)
+        if building.progress(index):
+            _fill(draft.caller, definition, fills_now)
         return
-    if spi.value("SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable')"):
-        message = "a search index cannot be built from this transaction's snapshot, which may lack committed rows"
-        raise AgentError(Code.WRONG_STATE, message, "Create it after BEGIN ISOLATION LEVEL READ COMMITTED.")
+    catching_up.require_fresh_snapshot()
     if draft.replaces:
         dropped(definition)
     index.create()
@@ -142,9 +146,18 @@ def _build(draft: Draft, table: _Table, indexed: list[str | None], language: int
     found = source.locate(index.prefix)
     if not found or found.relation != table.oid or found.hides_rows:
         raise AgentError(Code.WRONG_STATE, f"{table.name} was altered meanwhile", "Try again.")
-    for documents in found.documents():
-        index.add(language, documents)
-    index.complete()
+    index.protect()
+    building.record(index, building.Progress(None, 0))
+    _fill(draft.caller, definition, fills_now)
+
+
+def _fill(caller: Caller, definition: Definition, fills_now: bool) -> None:
+    if fills_now:
+        service = Service(caller, definition)
+        catching_up.lock(service)
+        catching_up.build(service, None)
+    else:
+        spi.notice(f"{definition} cannot be searched until it is built. {building.remedy(definition)}")
 
 
 def _attach(index: Index, role: str, table: _Table, indexed: list[str | None], language: int) -> None:
@@ -163,11 +176,13 @@ def _attach(index: Index, role: str, table: _Table, indexed: list[str | None], l
     index.allow_anchor(role, True)
     spi.execute(sql)
     index.allow_anchor(role, False)
+    spi.execute(index.sql(spi.statement(__file__, "enable_triggers"), table=table.name))
 
 
 def examine(caller: Caller, definition: Definition) -> None:
     """Raises if the table, a column or a trigger that the service needs is gone."""
     service = Service(caller, definition)
+    service.require_built()
     for name in set(service.config.attributes) - service.columns.keys():
         raise broken(f"its attribute {names.display(name)} was dropped or renamed")
 

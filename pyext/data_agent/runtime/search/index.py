@@ -1,51 +1,57 @@
 """One service's keyword index. Only our own SQL runs here, through the gateway."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from msgspec import Struct
 
 from ..backend import spi
 from ..backend.gateway import privileged
 from ..backend.timeouts import time_limit
+from ..indexing import merging, postings, writing
+from ..indexing.tables import Tables
 
-# Each row's id, title and text.
-Documents = list[tuple[str, str, str]]
 # The score of each passage, by its id, best first.
 Scores = dict[int, float]
 
-# How many passages the estimates of their number and average length are made from.
-SAMPLE_SIZE = 512
-# The statistics of a table that has just been filled are out of date, and the planner would then ignore its indexes.
 _PLANNER = """
-SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-       set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
+SELECT set_config('enable_seqscan', $1, true), set_config('enable_bitmapscan', $2, true),
+       set_config('jit', $3, true), set_config('plan_cache_mode', $4, true)
 """
-# A condition on passages: those with a word of the query $2 in the language $1, and those of the sample.
-_MATCHING = """
-id = ANY (ARRAY(
-  SELECT passage FROM {index}_postings
-  WHERE term = ANY (tsvector_to_array(data_agent_internal.search_words($1::oid, $2)))
-  UNION (SELECT id FROM {index}_passages ORDER BY draw LIMIT {sample})))
+_CURRENT_PLANNER = """
+SELECT ARRAY[current_setting('enable_seqscan'), current_setting('enable_bitmapscan'),
+             current_setting('jit'), current_setting('plan_cache_mode')]
 """
-# The parameters of both are the index's prefix, the language, and the rows' ids, titles and texts.
-_ADD = "SELECT data_agent_internal.search_add($1, $2::oid, $3, $4, $5)"
-_ADD_MISSING = """
-SELECT data_agent_internal.search_add($1, $2::oid, array_agg(doc_id), array_agg(title), array_agg(body))
-FROM unnest($3, $4, $5) AS given (doc_id, title, body)
-WHERE NOT EXISTS (
-  SELECT FROM {index}_passages WHERE digest = data_agent_internal.search_digest(given.doc_id, title, body) OFFSET 0)
+# The statistics of a table that has just been filled are out of date, and the planner would then ignore its indexes.
+_OUR_PLANNER = ("off", "off", "off", "force_generic_plan")
+_WITH_PREFIX = """
+SELECT id FROM data_agent_internal.definitions WHERE 'search_' || right(replace(id::text, '-', ''), 16) = $1
+"""
+_PASSAGES_OF = f"""
+SELECT string_agg(int8send(id << {postings.PASSAGE_SHIFT} | words), '')
+FROM {{index}}_passages WHERE doc_key = ANY ($1::text[])
+"""
+_PASSAGES_THAT_SHARE_AN_ID = """
+SELECT string_agg(int8send(id), '') FROM {index}_passages WHERE doc_key = ANY (ARRAY(
+  SELECT doc_key FROM {index}_passages WHERE doc_key = ANY ($1::text[]) AND place = 0
+  GROUP BY doc_key HAVING count(*) > 1))
+"""
+# How many copies the index has of each row version in $2, whose ids are $1, among the passages up to $3.
+_COPIES = """
+SELECT ARRAY(
+  SELECT (SELECT count(*) FROM {index}_passages AS p WHERE p.doc_key = data_agent_internal.search_key(given.doc_id)
+          AND p.digest = decode(given.digest, 'hex') AND place = 0 AND id <= $3::bigint)
+  FROM unnest($1, $2) AS given (doc_id, digest))
 """
 
 
 class IndexedPassage(Struct):
-    """Where a passage lies in its row's text, in bytes."""
-
     id: int
     doc_id: str
     version: str  # Identifies the version of its row: see copies.sql.
-    start: int
-    size: int
+    spans: list[int]  # Where it lies in its row's text: pairs of a start and a size, in bytes.
+    is_html: bool
 
 
 class Candidates(Struct):
@@ -66,24 +72,30 @@ class Index:
         self.prefix = "search_" + definition_id.replace("-", "")[-16:]
         self.name = f"data_agent_internal.{self.prefix}"
         self.seconds = seconds
+        self.tables = Tables(self.prefix)
+
+    @staticmethod
+    def with_prefix(prefix: str, seconds: float) -> "Index | None":
+        definition_id = privileged(spi.value)(_WITH_PREFIX, prefix)
+        return Index(definition_id, seconds) if definition_id else None
 
     def sql(self, template: str, **places: object) -> str:
-        return template.format(index=self.name, prefix=self.prefix, sample=SAMPLE_SIZE, **places)
+        return template.format(index=self.name, prefix=self.prefix, **places)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Reads in a subtransaction that is rolled back, which releases its locks on the index.
-
-        A search reads the index and then the table, while TRUNCATE locks the table and then the index. If the search
-        kept its locks, the two could deadlock.
-        """
+        """Reads in a subtransaction that is rolled back, so that the planner's settings end with it."""
         with spi.subtransaction(keep=False), time_limit(self.seconds):
-            spi.query(_PLANNER)
+            spi.query(_PLANNER, *_OUR_PLANNER)
             yield
 
     @privileged
     def create(self) -> None:
         spi.execute(self.sql(spi.statement(__file__, "create_index")))
+
+    @privileged
+    def protect(self) -> None:
+        spi.query("SELECT data_agent_internal.search_protect($1)", self.prefix)
 
     @privileged
     def allow_anchor(self, role: str, allowed: bool) -> None:
@@ -92,16 +104,20 @@ class Index:
         spi.execute(action.format(self.name, role))
 
     @privileged
-    def add(self, language: int, documents: Documents, only_missing: bool = False) -> None:
-        sql = self.sql(_ADD_MISSING) if only_missing else _ADD
-        spi.query(sql, self.prefix, language, *map(list, zip(*documents, strict=True)))
+    def write(self, change: Callable[[], None]) -> None:
+        """Calls a function of the indexing package that changes this index."""
+        with spi.subtransaction(keep=True), spi.translating():
+            settings = spi.value(_CURRENT_PLANNER)
+            spi.query(_PLANNER, *_OUR_PLANNER)
+            change()
+            spi.query(_PLANNER, *settings)
 
-    @privileged
-    def complete(self) -> None:
-        """Finishes a new index once it is filled, which is quicker than maintaining its primary key meanwhile."""
-        spi.execute(f"ALTER TABLE {self.name}_postings ADD PRIMARY KEY (term, passage) INCLUDE (count, words)")
-        spi.execute(f"ANALYZE {self.name}_passages (id, digest), {self.name}_postings")
-        spi.query("SELECT data_agent_internal.search_protect($1)", self.prefix)
+    def remove(self, ids: list[int]) -> None:
+        self.write(lambda: writing.remove(self.tables, ids))
+
+    def merge_recent(self) -> None:
+        """Merges every recent posting into the blocks."""
+        self.write(lambda: merging.merge_all(self.tables))
 
     @privileged
     def drop(self) -> None:
@@ -109,7 +125,7 @@ class Index:
             level = spi.value("SELECT current_setting('client_min_messages')")
             spi.query("SELECT set_config('client_min_messages', 'warning', true)")
             spi.execute(f"DROP FUNCTION IF EXISTS {self.name}_follow, {self.name}_anchor CASCADE")
-            spi.execute(f"DROP TABLE IF EXISTS {self.name}_passages, {self.name}_postings")
+            spi.execute(f"DROP TABLE IF EXISTS {self.name}_passages, {self.name}_blocks, {self.name}_recent")
             spi.query("SELECT set_config('client_min_messages', $1, true)", level)
 
     @privileged
@@ -120,46 +136,68 @@ class Index:
         )
 
     @privileged
-    def keep_only(self, passages: str, kept: str) -> None:
-        """Removes those of `passages` that are not in `kept`. Both are arrays of ids, as text."""
-        gone = "ARRAY(SELECT unnest($2::bigint[]) EXCEPT SELECT unnest($3::bigint[]))"
-        spi.query(f"SELECT data_agent_internal.search_remove($1, {gone})", self.prefix, passages, kept)
-
-    @privileged
-    def rank(self, language: int, query: str, count: int, allowed: str | None) -> Scores:
-        """The best passages by BM25. `allowed` is an array of the ids that may count, as text, or None for all."""
-        # With IS TRUE, the planner hashes the list once instead of making a join of it.
-        among = "(passage IN (SELECT unnest($4::bigint[]))) IS TRUE" if allowed else "true"
-        sql = self.sql(spi.statement(__file__, "rank"), allowed=among)
+    def _read(self, template: str, *arguments: object, **places: object) -> Sequence[spi.Row]:
         with self.reading():
-            return {row["passage"]: row["score"] for row in spi.query(sql, language, query, count, allowed)}
+            return spi.query(self.sql(template, **places), *arguments)
 
-    def _copies(self, where: str) -> str:
+    def _value(self, template: str, *arguments: object) -> Any:
+        return next(iter(self._read(template, *arguments)[0].values()))
+
+    def terms(self, terms: list[str], most_postings: int) -> Sequence[spi.Row]:
+        """A row of terms.sql for each."""
+        return self._read(
+            spi.statement(__file__, "terms"),
+            *(terms, [postings.bucket_of(term) for term in terms], most_postings),
+            newest_bucket=postings.NEWEST_BUCKET,
+            read_blocks=self.sql(spi.statement(__file__, "read_blocks")),
+        )
+
+    def blocks(self, term: str, numbers: list[int] | None) -> tuple[bytes | None, bytes | None]:
+        """The term's blocks with these numbers, or all of them, as read_blocks.sql gives them."""
+        among = "" if numbers is None else " AND block = ANY ($2::integer[])"
+        row = self._read(f'{spi.statement(__file__, "read_blocks")} WHERE term = $1 COLLATE "C"{among}', term, numbers)[
+            0
+        ]
+        return row["sizes"], row["postings"]
+
+    def passages_of(self, keys: str) -> bytes | None:
+        """The passages of the rows with these keys. Each is given as a posting, for its id and its length."""
+        found: bytes | None = self._value(_PASSAGES_OF, keys)
+        return found
+
+    def passages_that_share_an_id(self, keys: str) -> bytes | None:
+        """The ids of the passages under those of the keys that several indexed rows have."""
+        found: bytes | None = self._value(_PASSAGES_THAT_SHARE_AN_ID, keys)
+        return found
+
+    def copies(self, documents: list[writing.Document], last_id: int) -> list[int]:
+        """How often each row is in the index, among the passages up to `last_id`."""
+        ids, digests = [writing.text_of(each[0]) for each in documents], [each[3].hex() for each in documents]
+        return list(self._value(_COPIES, ids, digests, last_id))
+
+    def _with_versions(self, where: str) -> str:
         return f"({self.sql(spi.statement(__file__, 'copies'), where=self.sql(where))}) AS found"
 
-    @privileged
     def passages(self, where: str, *arguments: object) -> list[IndexedPassage]:
-        sql = f"SELECT id, doc_id, version, start, size FROM {self._copies(where)} WHERE is_asked ORDER BY id"
-        with self.reading():
-            return [IndexedPassage(**row) for row in spi.query(sql, *arguments)]
+        sql = "SELECT id, doc_id, version, spans, is_html FROM {rows} WHERE is_asked ORDER BY id"
+        return [IndexedPassage(**row) for row in self._read(sql, *arguments, rows=self._with_versions(where))]
 
     def by_id(self, ids: Sequence[int]) -> list[IndexedPassage]:
         return self.passages("id = ANY ($1::bigint[])", list(ids))
 
-    @privileged
-    def candidates(self, by_version: bool, where: str = "true", *arguments: object) -> Candidates:
-        rows = self._copies(where) if by_version else f"{self.name}_passages WHERE {self.sql(where)}"
+    def candidates(self, by_version: bool, where: str, *arguments: object) -> Candidates:
+        rows = self._with_versions(where) if by_version else f"{self.name}_passages WHERE {where}"
         listed = ("id", "doc_id", "version" if by_version else "doc_id")
         arrays = ", ".join(f"coalesce(array_agg({each}), '{{}}')::text" for each in listed)
-        sql = f"SELECT * FROM (SELECT {arrays} FROM {rows}) AS arrays (a, b, c)"
-        with self.reading():
-            passages, doc_ids, keys = spi.query(sql, *arguments)[0].values()
+        sql = "SELECT * FROM (SELECT {arrays} FROM {rows}) AS arrays (a, b, c)"
+        passages, doc_ids, keys = self._read(sql, *arguments, arrays=arrays, rows=rows)[0].values()
         return Candidates(passages, doc_ids, keys, by_version)
 
-    def matching(self, by_version: bool, language: int, query: str) -> Candidates:
-        """Every passage that `rank` looks at: those with a word of the query, and those of the sample."""
-        return self.candidates(by_version, _MATCHING, language, query)
+    def ids_after(self, after: int, count: int) -> bytes | None:
+        sql = """SELECT string_agg(int8send(id), '' ORDER BY id)
+                 FROM (SELECT id FROM {index}_passages WHERE id > $1::bigint ORDER BY id LIMIT $2::integer) AS next"""
+        found: bytes | None = self._value(sql, after, count)
+        return found
 
-    @privileged
     def last_id(self) -> int:
-        return int(spi.value(f"SELECT coalesce(max(id), 0) FROM {self.name}_passages"))
+        return int(self._value("SELECT coalesce(max(id), 0) FROM {index}_passages"))

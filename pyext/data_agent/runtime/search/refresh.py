@@ -1,4 +1,4 @@
-"""Brings an index up to date: it repairs what the triggers missed, and embeds the passages that have no vector."""
+"""Embeds the passages that have no vector."""
 
 import asyncio
 import time
@@ -21,35 +21,6 @@ QUOTA_SECONDS = 60
 FIRST_WAIT_SECONDS = 0.5
 # A refresh waits for a rate limit until it has stored nothing for this long.
 PATIENCE_SECONDS = 600
-_CHECKED_AT_ONCE = 20_000
-
-
-def lock(service: Service) -> None:
-    """Locks the table and then the index. TRUNCATE locks them in that order too, so the two cannot deadlock."""
-    service.source.require_readable(service.caller)
-    service.index.lock()
-    with service.caller.writing(service.index.seconds):  # LOCK TABLE would not accept grants on columns.
-        spi.execute(f"SELECT {service.source.from_clause} WHERE false")
-
-
-def catch_up(service: Service) -> None:
-    """Repairs the index after changes that fired no trigger.
-
-    Those are attaching, detaching or emptying a partition, and any write while the triggers were disabled.
-
-    Writers go on meanwhile. If one changes a row after we have read it, we may add an entry for its old version. So
-    entries without a row are removed last.
-    """
-    index, reader = service.index, service.reader()
-    if reader.sees_only_some_rows:
-        spi.notice(f"row security hides rows of {service.source.table} from you, so only those you see are refreshed")
-        return
-    for documents in service.source.documents():
-        index.add(service.source.language, documents, only_missing=True)
-    for after in range(0, index.last_id(), _CHECKED_AT_ONCE):
-        entries = index.candidates(True, "id > $1::bigint AND id <= $2::bigint", after, after + _CHECKED_AT_ONCE)
-        if entries.passages != "{}":
-            index.keep_only(entries.passages, reader.visible_passages(entries))
 
 
 class Embedding:

@@ -1,30 +1,33 @@
 """Answers a query: ranks passages in the index, then reads the best from the table as the caller."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct, structs
 
 from .. import jsontext, limits
+from ..backend import spi
 from ..backend.caller import Caller
+from ..backend.timeouts import time_limit
 from ..definitions.store import Definition
 from ..errors import AgentError, Code
+from ..indexing import words
 from ..models.client import Client
-from . import columns, filters, source
+from . import building, columns, filters, source
 from .columns import Column
 from .embedding import Embedder
-from .index import Index, Scores
+from .index import Index
+from .ranking import Ranker
+from .scopes import best_of, rows_show, scope_of
 from .source import Hit, RowReader
-from .vectors import MAX_EF_SEARCH, Vectors
+from .vectors import Vectors
 
 MOST_RESULTS = 1000
 QUERY_BYTES = 10 * limits.KB
 # Outside a run, only the caller's statement_timeout limits a search.
 UNLIMITED_SECONDS = 604_800
 QUERY_EMBEDDING_SECONDS = 10
-# A hybrid ranking combines this many of the best passages by keyword with as many of the best by meaning.
-FUSION_DEPTH = 250
 
 
 class ServiceConfig(Struct):
@@ -37,6 +40,7 @@ class ServiceConfig(Struct):
 class Service:
     def __init__(self, caller: Caller, definition: Definition, seconds: float = UNLIMITED_SECONDS) -> None:
         self.caller = caller
+        self._definition = definition
         self.config = definition.read(ServiceConfig)
         self.index = Index(definition.id, seconds)
         self.warnings: list[str] = []
@@ -70,14 +74,28 @@ class Service:
     async def search(self, reader: RowReader, query: str, count: int, embedder: Embedder | None) -> list[Hit]:
         limits.check_size("the query", len(query.encode()), QUERY_BYTES)
         meaning = await self._embed(query, embedder) if embedder and query.strip() else None
-        # An entry can outlive its row, as when a partition is dropped. If a ranked passage cannot be read, a second
-        # pass checks every candidate against its row's current version before it ranks them.
-        for checks_versions in (False, True):
-            ranked = dict(list(_Ranking(self.index, reader, checks_versions).of(query, meaning, count).items())[:count])
+        # The lock on the table ends with this subtransaction, so a long run does not keep TRUNCATE waiting.
+        with spi.subtransaction(keep=False):
+            with time_limit(self.index.seconds):
+                self.source.lock()
+            self.require_built()
+            ranking = Ranker(self.index, scope_of(self.index, reader), self.terms([query])[0], meaning).best
+            ranked = ranking(count)
             hits = reader.read(self.index.by_id(list(ranked)))
-            if len(hits) == len(ranked):
-                break
+            if len(hits) < len(ranked):  # An entry can outlive its row, as when a partition is dropped.
+                ranked = best_of(ranking, partial(rows_show, self.index, reader, True), count)
+                hits = reader.read(self.index.by_id(list(ranked)))
         return [structs.replace(hits[passage], score=score) for passage, score in ranked.items() if passage in hits]
+
+    def terms(self, texts: list[str]) -> list[set[str]]:
+        """Each text's terms, as the index would have them."""
+        with spi.translating():
+            return [set(counts) for counts, _ in words.count(self.source.language, texts)]
+
+    def require_built(self) -> None:
+        if progress := building.progress(self.index):
+            message = f"{self._definition} is still being built: {building.describe(progress.rows, self.source)}"
+            raise AgentError(Code.WRONG_STATE, message, building.remedy(self._definition))
 
     async def _embed(self, query: str, embedder: Embedder) -> tuple[Vectors, str] | None:
         vectors = Vectors(self.index, embedder.identity)
@@ -89,66 +107,3 @@ class Service:
         except AgentError as error:
             self.warnings.append(f"The search went by keyword alone, because {error.message}")
             return None
-
-
-class _Ranking:
-    """Ranks passages by keyword, or by keyword and meaning.
-
-    Where the caller may see only some rows, the other passages are removed first. Otherwise a score would tell
-    something about hidden rows.
-    """
-
-    def __init__(self, index: Index, reader: RowReader, checks_versions: bool) -> None:
-        self._index = index
-        self._reader = reader
-        self._must_filter = reader.sees_only_some_rows or checks_versions
-        # Where ids repeat, a hidden row may have the id of a visible one.
-        self._by_version = checks_versions or not reader.source.id_is_unique
-
-    def of(self, query: str, meaning: tuple[Vectors, str] | None, count: int) -> Scores:
-        if not meaning:
-            return self._by_keyword(query, count)
-        vectors, vector = meaning
-        depth = max(count, FUSION_DEPTH)
-        words, near = self._by_keyword(query, depth), self._by_meaning(vectors, vector, depth)
-        similar = near | vectors.nearest(vector, depth, _array(words))
-        by_words = _scaled(words, min(words.values()) if len(words) == depth else 0)
-        by_meaning = _scaled(similar, min(near.values(), default=0))
-        # A passage that is not embedded yet is taken to be as close in meaning as it is in words.
-        fused = {
-            passage: (by_words.get(passage, 0) + by_meaning.get(passage, by_words.get(passage, 0))) / 2
-            for passage in words | near
-        }
-        return dict(sorted(fused.items(), key=lambda item: -item[1]))
-
-    def _by_keyword(self, query: str, count: int) -> Scores:
-        language = self._reader.source.language
-        allowed = (
-            self._reader.visible_passages(self._index.matching(self._by_version, language, query))
-            if self._must_filter
-            else None
-        )
-        return self._index.rank(language, query, count, allowed)
-
-    def _by_meaning(self, vectors: Vectors, vector: str, count: int) -> Scores:
-        if not self._must_filter:
-            return vectors.nearest(vector, count)
-        near = _array(vectors.nearest(vector, MAX_EF_SEARCH // 2))
-        allowed = self._reader.visible_passages(
-            self._index.candidates(self._by_version, "id = ANY ($1::bigint[])", near)
-        )
-        # If too few of the nearest passages are visible, every visible passage is compared instead.
-        if allowed.count(",") + 1 < count:
-            allowed = self._reader.visible_passages(self._index.candidates(self._by_version))
-        return vectors.nearest(vector, count, allowed)
-
-
-def _array(scores: Scores) -> str:
-    """The passages' ids, as the text of a PostgreSQL array."""
-    return "{" + ",".join(map(str, scores)) + "}"
-
-
-def _scaled(scores: Scores, floor: float) -> Scores:
-    """The scores, scaled from 0 at the floor to 1 for the best."""
-    span = max(scores.values(), default=floor) - floor
-    return {passage: max(0, score - floor) / span if span > 0 else 1.0 for passage, score in scores.items()}

@@ -1,22 +1,22 @@
 """The indexed table, always read as the caller. So its own privileges and policies decide what a search shows."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-
 from msgspec import Struct
 
-from .. import jsontext, limits, names
+from .. import jsontext, names
 from ..backend import spi
 from ..backend.caller import Caller
 from ..errors import AgentError, Code
+from ..indexing import passages as passage_text
+from ..indexing.writing import text_of
 from .columns import ID_TYPES
-from .index import Candidates, Documents, IndexedPassage
+from .index import Candidates, IndexedPassage
 
 _DIGEST = "pg_catalog.encode(data_agent_internal.search_digest(doc_id, title, body), 'hex')"
 # A row's version is its digest and its number among identical rows. copies.sql computes the same for index entries.
 _VERSION = f"pg_catalog.concat({_DIGEST}, ':', pg_catalog.row_number() OVER (PARTITION BY {_DIGEST}))"
-_ROWS_PER_FETCH = 16
-_BATCH_CHARACTERS = 2 * limits.MB
+# Row security may have been switched while this waited for its lock.
+_LOCK = "SELECT pg_catalog.row_security_active($1::pg_catalog.oid) AS hides_rows, EXISTS (SELECT {} WHERE false)"
+_NO_JIT = "SELECT pg_catalog.set_config('jit', 'off', true)"
 
 
 class SourceTable(Struct):
@@ -42,23 +42,26 @@ class SourceTable(Struct):
             hint = f"Its owner can GRANT SELECT ({listed}) ON {self.table} TO {names.display(caller.name)}"
             raise AgentError(Code.FORBIDDEN, f"permission denied for table {self.table}", f"{hint}, with schema USAGE.")
 
-    def documents(self) -> Iterator[Documents]:
-        """Every row, in batches. Only for a table that hides none from the caller, so no policy's code runs."""
-        spi.execute(f"DECLARE data_agent_search NO SCROLL CURSOR FOR SELECT {self.fields} {self.from_clause}")
-        try:
-            batch, size = [], 0
-            while rows := spi.execute(f"FETCH {_ROWS_PER_FETCH} FROM data_agent_search"):
-                for row in rows:
-                    batch.append((row["doc_id"], row["title"], row["body"]))
-                    size += sum(map(len, batch[-1])) + 100
-                if size > _BATCH_CHARACTERS:
-                    yield batch
-                    batch, size = [], 0
-            if batch:
-                yield batch
-        finally:
-            with suppress(AgentError):  # A failed transaction has closed it already.
-                spi.execute("CLOSE data_agent_search")
+    def documents_sql(self, where: str = "true") -> str:
+        """A query for rows as the indexing package takes them. `where` may go on with ORDER BY and a limit."""
+        document = "data_agent_internal.search_document(doc_id, title, body) AS document"
+        return f"SELECT {document} FROM (SELECT {self.fields} {self.from_clause} WHERE {where}) AS found"
+
+    @property
+    def id(self) -> str:
+        return _column(self.columns[0])
+
+    @property
+    def id_type(self) -> str:
+        return f"pg_catalog.{ID_TYPES[self.id_output]}"
+
+    def lock(self) -> None:
+        """Locks the table as a SELECT does. LOCK TABLE would not accept grants on columns.
+
+        TRUNCATE and ALTER TABLE lock the table and then the index. Whatever reads the index must take the same order,
+        or the two could deadlock.
+        """
+        self.hides_rows = spi.query(_LOCK.format(self.from_clause), self.relation)[0]["hides_rows"]
 
 
 def locate(prefix: str) -> SourceTable | None:
@@ -91,23 +94,38 @@ class RowReader(Struct):
 
     def _rows(self) -> str:
         """The FROM and WHERE clauses for the rows whose id is in $1."""
-        ids = f"pg_catalog.unnest($1::pg_catalog.{ID_TYPES[self.source.id_output]}[])"
-        among = f"{_column(self.source.columns[0])} OPERATOR(pg_catalog.=) ANY (SELECT {ids})"
+        among = f"{self.source.id} OPERATOR(pg_catalog.=) ANY (SELECT pg_catalog.unnest($1::{self.source.id_type}[]))"
         return f"{self.source.from_clause} WHERE {among} AND {self.condition or 'true'}"
 
-    def visible_passages(self, candidates: Candidates) -> str:
-        """The ids of the candidates whose rows the caller can read, as the text of an array."""
+    def visible_keys(self, most: int | None) -> str | None:
+        """The keys of all the rows, as the text of an array, or None if there are more than `most`."""
+        sql = spi.statement(__file__, "visible_keys").format(
+            id=self.source.id, from_clause=self.source.from_clause, condition=self.condition or "true"
+        )
+        with self.caller.reading(self.seconds):
+            spi.query(_NO_JIT)
+            keys: str | None = spi.execute(sql, most)[0]["keys"]
+        return keys
+
+    def visible_passages(self, candidates: Candidates) -> bytes | None:
+        """The ids of the candidates whose rows the caller can read, joined with int8send."""
         key = _VERSION if candidates.by_version else "doc_id"
         sql = spi.statement(__file__, "visible_passages").format(key=key, fields=self.source.fields, rows=self._rows())
         with self.caller.reading(self.seconds):
-            spi.query("SELECT pg_catalog.set_config('jit', 'off', true)")
-            return str(spi.execute(sql, candidates.doc_ids, candidates.passages, candidates.keys)[0]["passages"])
+            spi.query(_NO_JIT)
+            found: bytes | None = spi.execute(sql, candidates.doc_ids, candidates.passages, candidates.keys)[0][
+                "passages"
+            ]
+        return found
 
     def read(self, passages: list[IndexedPassage]) -> dict[int, Hit]:
         """Each passage's text, by its id. One whose row is hidden, changed or gone is left out."""
-        wanted: dict[str, list[IndexedPassage]] = {}
+        wanted: dict[str, list[dict[str, int]]] = {}
         for passage in passages:
-            wanted.setdefault(passage.version, []).append(passage)
+            spans = zip(passage.spans[::2], passage.spans[1::2], strict=True)
+            wanted.setdefault(passage.version, []).extend(
+                {"id": passage.id, "start": start, "size": size} for start, size in spans
+            )
         sql = spi.statement(__file__, "read").format(
             fields=self.source.fields,
             version=_VERSION,
@@ -118,7 +136,14 @@ class RowReader(Struct):
         run = spi.execute if self.condition else spi.query  # Filters are too many to keep a plan for each.
         with self.caller.reading(self.seconds):
             rows = run(sql, [passage.doc_id for passage in passages], jsontext.dumps(wanted))
-        return {row["id"]: Hit(row["doc_id"], row["doc_title"], row["text"].strip()) for row in rows}
+        found = {(row["id"], row["start"]): row for row in rows}
+        hits = {}
+        for passage in passages:
+            if row := found.get((passage.id, passage.spans[0])):
+                pieces = [text_of(found[passage.id, start]["piece"]) for start in passage.spans[::2]]
+                text = passage_text.render(pieces, passage.is_html).strip()
+                hits[passage.id] = Hit(row["doc_id"], passage_text.visible(row["doc_title"]), text)
+        return hits
 
 
 def _column(name: str | None) -> str:

@@ -1,0 +1,51 @@
+"""How far the build of an index has come. It is stored, so that a build in steps can go on after a cancel."""
+
+from msgspec import Struct
+
+from ..backend import spi
+from ..backend.gateway import privileged
+from ..definitions.store import Definition
+from .index import Index
+from .source import SourceTable
+
+_RECORD = """
+INSERT INTO data_agent_internal.search_builds VALUES ($1::uuid, $2, $3::bigint)
+ON CONFLICT (definition_id) DO UPDATE SET last_id = excluded.last_id, rows = excluded.rows
+"""
+# The planner's estimate of the rows in table $1, or in its partitions.
+_ROWS = """
+SELECT sum(greatest(reltuples, 0))::bigint FROM pg_class
+WHERE relkind = 'r' AND oid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+"""
+
+
+class Progress(Struct):
+    """The rows up to `last_id` have been read."""
+
+    last_id: str | None
+    rows: int
+
+
+@privileged
+def progress(index: Index) -> Progress | None:
+    """None once the index is built."""
+    sql = "SELECT last_id, rows FROM data_agent_internal.search_builds WHERE definition_id = $1::uuid"
+    return next((Progress(**row) for row in spi.query(sql, index.definition_id)), None)
+
+
+@privileged
+def record(index: Index, reached: Progress | None) -> None:
+    if reached:
+        spi.query(_RECORD, index.definition_id, reached.last_id, reached.rows)
+    else:
+        spi.query("DELETE FROM data_agent_internal.search_builds WHERE definition_id = $1::uuid", index.definition_id)
+
+
+def describe(rows: int, source: SourceTable) -> str:
+    estimate = spi.value(_ROWS, source.relation) or 0
+    return f"{rows:,} of about {estimate:,} rows are indexed" if estimate > rows else f"{rows:,} rows are indexed"
+
+
+def remedy(definition: Definition) -> str:
+    name = definition.full_name.replace("'", "''")
+    return f"Its owner builds it with CALL data_agent.refresh_search_service_in_steps('{name}')."

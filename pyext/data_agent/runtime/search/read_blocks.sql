@@ -1,0 +1,3 @@
+-- Joins some blocks' postings end to end. `sizes` has each block's number and its size in bytes, in the same order.
+SELECT string_agg(int4send(block) || int4send(length(postings)), '') AS sizes, string_agg(postings, '') AS postings
+FROM {index}_blocks
