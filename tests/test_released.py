@@ -15,6 +15,7 @@ from support.clusters import TOTAL
 from support.database import answer, following, raises, results, schema_dump
 from support.examples import EXAMPLE, run_examples
 from support.model_server import call, query
+from support.searching import DOCS, HIDE, define, embeddings, found, index_tables, refresh
 from support.semantic import table
 
 # One commit for each storage format.
@@ -176,3 +177,40 @@ def test_the_examples_in_a_releases_docs_still_run(release, new_database, model)
     for page in pages:
         if (examples := EXAMPLE.findall(page)) and examples not in current:
             run_examples(new_database().postgres, model, page)
+
+
+def test_a_releases_search_indexes_are_rebuilt_and_keep_the_embeddings_of_unchanged_passages(
+    release, new_database, model
+):
+    db = new_database(installed=False)
+    if not db.postgres.value("SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'"):
+        pytest.skip("this server has no pgvector")
+    old_command(release, "install", "-d", db.url)
+    clusters.open_shop(db, model)
+    db.postgres.do("CREATE EXTENSION vector; GRANT USAGE ON SCHEMA public TO data_agent_owner")
+    model.otherwise = embeddings
+    db.owner.do(f"""{DOCS} {HIDE};
+        INSERT INTO shop.docs (id, body) VALUES (4, '<p class="warranty">A canoe for PO-4471</p>'), (5, 'São Paulo'),
+          (6, repeat('Long prose that is cut into passages. ', 150));
+        INSERT INTO shop.docs (id, body) SELECT n, repeat('filler ', 200) FROM generate_series(100, 999) AS n;
+        CREATE TABLE shop.gone (id int PRIMARY KEY, body text);
+        CREATE FUNCTION shop.as_myself() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+          IF current_setting('application_name') = 'upgrade' AND current_user <> 'owner' THEN
+            RAISE 'ran as %', current_user; END IF; RETURN 1; END $$;
+        CREATE INDEX ON shop.docs ((id + shop.as_myself()))""")
+    db.postgres.grant("model", "scripted", "owner")
+    define(db, embedding_model="scripted")
+    db.owner.create("search_service", "shop.lost", {"table": "gone", "text_columns": "body"})
+    assert refresh(db.owner) == (908, 0, None)
+    db.owner.do("DROP TABLE shop.gone; ALTER TABLE shop.docs FORCE ROW LEVEL SECURITY")
+
+    install(f"{db.url}&application_name=upgrade")
+    assert (found(db.alice, "4471", 1), found(db.alice, "Sao", 1)) == (["4"], ["5"])
+    assert (found(db.alice, "refund", 1), found(db.bob, "guarantee", 1)) == (["1"], ["3"])
+    assert "3" not in found(db.owner, "tent") + found(db.alice, "tent")
+    assert db.reader.rows(f"TABLE {index_tables(db, 'vectors')[0]}") == []
+    assert refresh(db.postgres) == (1, 0, None), "only the HTML is embedded again"
+    db.postgres.do("SET session_replication_role = replica; INSERT INTO shop.docs (id, body) VALUES (7, 'paddle')")
+    assert found(db.alice, "paddle", 1) == ["7"]
+    with raises("55000", "has lost its table"):
+        found(db.owner, "tent", service="shop.lost")

@@ -37,7 +37,7 @@ WHERE oid = $1::oid AND pg_has_role(relowner, 'USAGE') AND NOT row_security_acti
 def lock(service: Service) -> None:
     service.source.require_readable(service.caller)
     service.index.lock()
-    service.source.lock()
+    service.source.lock(service.caller, service.index.seconds)
 
 
 def require_fresh_snapshot() -> None:

@@ -9,7 +9,6 @@ from msgspec import Struct, structs
 from .. import jsontext, limits
 from ..backend import spi
 from ..backend.caller import Caller
-from ..backend.timeouts import time_limit
 from ..definitions.store import Definition
 from ..errors import AgentError, Code
 from ..indexing import words
@@ -76,8 +75,7 @@ class Service:
         meaning = await self._embed(query, embedder) if embedder and query.strip() else None
         # The lock on the table ends with this subtransaction, so a long run does not keep TRUNCATE waiting.
         with spi.subtransaction(keep=False):
-            with time_limit(self.index.seconds):
-                self.source.lock()
+            self.source.lock(self.caller, self.index.seconds)
             self.require_built()
             ranking = Ranker(self.index, scope_of(self.index, reader), self.terms([query])[0], meaning).best
             ranked = ranking(count)

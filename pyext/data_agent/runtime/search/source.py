@@ -55,13 +55,14 @@ class SourceTable(Struct):
     def id_type(self) -> str:
         return f"pg_catalog.{ID_TYPES[self.id_output]}"
 
-    def lock(self) -> None:
+    def lock(self, caller: Caller, seconds: float) -> None:
         """Locks the table as a SELECT does. LOCK TABLE would not accept grants on columns.
 
         TRUNCATE and ALTER TABLE lock the table and then the index. Whatever reads the index must take the same order,
         or the two could deadlock.
         """
-        self.hides_rows = spi.query(_LOCK.format(self.from_clause), self.relation)[0]["hides_rows"]
+        with caller.writing(seconds):  # `reading` would roll back, and release the lock.
+            self.hides_rows = spi.query(_LOCK.format(self.from_clause), self.relation)[0]["hides_rows"]
 
 
 def locate(prefix: str) -> SourceTable | None:
