@@ -64,7 +64,8 @@ package: wheel
 
 lock: $(READY)
 	$(COMPILE) --group backend -o pyext/data_agent/installer/backend.txt
-	$(COMPILE) pyproject.toml --all-extras --group dev -c pyext/data_agent/installer/backend.txt -o requirements/dev.txt
+	$(COMPILE) --group backend-numpy -o pyext/data_agent/installer/numpy.txt
+	$(COMPILE) pyproject.toml --all-extras --group dev $(addprefix -c pyext/data_agent/installer/,backend.txt numpy.txt) -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/client.txt
 	$(COMPILE) pyproject.toml --extra import-models -c requirements/dev.txt -o requirements/import-models.txt
 	$(COMPILE) pyproject.toml --group bench -o requirements/bench.txt

@@ -39,7 +39,8 @@ def test_a_build_in_steps_blocks_no_writer_and_goes_on_after_a_cancel(shop):
     # Each row has a twin, and a step of 16 rows must not part the two.
     shop.owner.do("""
         CREATE TABLE shop.docs (id int, title text, body text);
-        INSERT INTO shop.docs SELECT n / 2, NULL, 'kayak ' || n / 2 FROM generate_series(1, 200) AS n; ANALYZE shop.docs""")
+        INSERT INTO shop.docs SELECT n / 2, NULL, 'kayak ' || n / 2 FROM generate_series(1, 200) AS n;
+        ANALYZE shop.docs""")
     define(shop, id_column="id", attributes=[], initialize="on_refresh")
     assert "CALL data_agent.refresh_search_service_in_steps('shop.finder')" in shop.owner.notices[-1]
     with raises("55000", "still being built: 0 of about 200 rows", "refresh_search_service_in_steps"):
@@ -146,7 +147,7 @@ def test_rows_that_arrive_by_logical_replication_are_found(private_shop):
     shop.close()
 
 
-@pytest.mark.parametrize("change", ["TRUNCATE shop.docs", HIDE])
+@pytest.mark.parametrize("change", ["TRUNCATE shop.docs", "ALTER TABLE shop.docs ENABLE ROW LEVEL SECURITY"])
 def test_a_search_that_meets_a_change_to_its_table_waits_for_it(shop, change):
     stock(shop)
     assert found(shop.alice, "tent") == ["3"]
@@ -184,5 +185,5 @@ def test_writes_need_none_of_the_runtimes_files_and_take_any_bytes(private_shop)
     folder.rename(folder.with_name("aside"))
     db.connect("owner").do(r"INSERT INTO shop.docs (id, body) VALUES (4, E'caf\xe9 kayak')")
     folder.with_name("aside").rename(folder)
-    assert [hit["text"] for hit in hits(db.alice, "kayak")] == ["caf? kayak"]
+    assert [hit["text"] for hit in hits(db.alice, "kayak")] == [b"caf? kayak"]
     db.close()

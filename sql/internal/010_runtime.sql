@@ -12,7 +12,7 @@ if GD.get("data_agent.folder") != "{{runtime}}":
     import runpy, sys
     try:
         boot = runpy.run_path(f"data_agent/{{runtime}}-{sys.version_info.minor}/data_agent/runtime/backend/boot.py")
-        boot["load"](GD, "{{runtime}}", "{{wheels}}")
+        boot["load"](GD, *{{folders}})
     except RuntimeError as error:
         return None, ["55000", f"the data_agent runtime cannot be loaded: {error}", "Use a connection that has not imported it.", ""]
     except (OSError, ImportError) as error:

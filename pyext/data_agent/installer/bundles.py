@@ -1,4 +1,4 @@
-"""The two folders that a server needs, each named by a hash of its content: our runtime, and its libraries."""
+"""The folders that a server needs, each named by a hash of its content: our runtime, its libraries, and NumPy."""
 
 import ast
 import hashlib
@@ -20,7 +20,9 @@ from ..problem import Problem
 from ..versions import OLDEST_GLIBC
 
 PACKAGE = Path(__file__).parent.parent
-LOCK = Path(__file__).with_name("backend.txt")
+LIBRARIES = Path(__file__).with_name("backend.txt")
+# NumPy has a folder of its own, because runtime/backend/boot.py puts it elsewhere on Python's path.
+NUMPY = Path(__file__).with_name("numpy.txt")
 # Folder names are this terse because pg_basebackup fails on a path of more than 99 bytes.
 HASH_DIGITS = 7
 _UNUSED_FOLDERS = {"bin", "tests", "benchmarks", "sboms", "src", "include", "f2py", "_examples"}
@@ -45,14 +47,19 @@ def _zipped(files: list[Path], root: Path) -> bytes:
 @cache
 def runtime_name() -> str:
     """It also changes with the SQL scripts and the libraries, so it identifies the whole release."""
-    digest = hashlib.sha256(LOCK.read_bytes())
+    digest = hashlib.sha256(LIBRARIES.read_bytes() + NUMPY.read_bytes())
     for path in [*_runtime_files(), *_files(PACKAGE / "sql")]:
         digest.update(f"{path.relative_to(PACKAGE).as_posix()}\0{path.stat().st_size}\0".encode() + path.read_bytes())
     return f"r{digest.hexdigest()[:HASH_DIGITS]}"
 
 
-def wheels_name() -> str:
-    return f"w{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:HASH_DIGITS]}"
+def wheels_name(lock: Path) -> str:
+    return f"w{hashlib.sha256(lock.read_bytes()).hexdigest()[:HASH_DIGITS]}"
+
+
+def names() -> list[str]:
+    """Those of all the folders, as `load` in runtime/backend/boot.py takes them."""
+    return [runtime_name(), wheels_name(LIBRARIES), wheels_name(NUMPY)]
 
 
 def folder(name: str, server: dict[str, Any]) -> str:
@@ -89,7 +96,8 @@ def _download_command(python: str, machine: str, destination: Path) -> str:
     It lists plain pins, because pip would evaluate the lock file's markers for its own Python and not the server's.
     `install` checks the hashes later.
     """
-    pins = [Requirement(line.rstrip(" \\")) for line in LOCK.read_text(encoding="utf-8").splitlines() if "==" in line]
+    lines = [line for lock in (LIBRARIES, NUMPY) for line in lock.read_text(encoding="utf-8").splitlines()]
+    pins = [Requirement(line.rstrip(" \\")) for line in lines if "==" in line]
     server = {"python_full_version": f"{python}.0", "sys_platform": "linux", "implementation_name": "cpython"}
     return shlex.join(
         [
@@ -108,14 +116,14 @@ def _download_command(python: str, machine: str, destination: Path) -> str:
     )
 
 
-def wheels(server: dict[str, Any], source: Path | None) -> bytes:
+def wheels(lock: Path, server: dict[str, Any], source: Path | None) -> bytes:
     """The pinned libraries as a zip file, built for the server's Python and not ours."""
     python = ".".join(map(str, server["python"]))
     platform = f"{server['machine']}-manylinux_{OLDEST_GLIBC[0]}_{OLDEST_GLIBC[1]}"
     with tempfile.TemporaryDirectory() as target:
         fetched = subprocess.run(
             [
-                *(find_uv_bin(), "pip", "install", "--quiet", "--target", target, "--requirement", str(LOCK)),
+                *(find_uv_bin(), "pip", "install", "--quiet", "--target", target, "--requirement", str(lock)),
                 *("--python", sys.executable, "--python-version", python, "--python-platform", platform),
                 *("--only-binary", ":all:", "--require-hashes", "--no-deps", "--link-mode", "copy"),
                 *(("--no-index", "--find-links", str(source)) if source else ()),
@@ -130,9 +138,5 @@ def wheels(server: dict[str, Any], source: Path | None) -> bytes:
                 "Check this machine's access to its package index. Or pass --wheels with a folder filled by:\n  "
                 + _download_command(python, server["machine"], source or Path("wheels")),
             )
-        # runtime/backend/boot.py says why NumPy lies apart.
-        Path(target, "last").mkdir()
-        for name in ("numpy", "numpy.libs"):
-            Path(target, name).rename(Path(target, "last", name))
         needed = [path for path in _files(Path(target)) if not _UNUSED_FOLDERS & set(path.relative_to(target).parts)]
         return _zipped(needed, Path(target))

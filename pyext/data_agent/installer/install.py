@@ -60,14 +60,19 @@ def install(
 
 def _journal_step(connection: Connection, step: str, *arguments: object) -> Any:
     """Runs one function of runtime/journal/setup.py in the server."""
-    return server.call(connection, "journal", bundles.runtime_name(), bundles.wheels_name(), step, arguments)
+    return server.call(connection, "journal", bundles.names(), step, arguments)
 
 
 def _send_files(connection: Connection, report: Report, wheels: Path | None) -> None:
     """Sends the libraries and the runtime, unless the server already has these versions of them."""
     facts = server.python_of(connection)
     for name, what, pack in (
-        (bundles.wheels_name(), "libraries", partial(bundles.wheels, facts, wheels)),
+        (
+            bundles.wheels_name(bundles.LIBRARIES),
+            "libraries",
+            partial(bundles.wheels, bundles.LIBRARIES, facts, wheels),
+        ),
+        (bundles.wheels_name(bundles.NUMPY), "library NumPy", partial(bundles.wheels, bundles.NUMPY, facts, wheels)),
         (bundles.runtime_name(), "runtime", bundles.runtime),
     ):
         if (folder := bundles.folder(name, facts)) not in facts["folders"]:

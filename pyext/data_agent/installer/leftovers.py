@@ -24,7 +24,7 @@ def record_folders(connection: Connection, journal: str) -> None:
 
     That comment commits together with the upgrade, and every database and standby of the cluster can read it.
     """
-    comment = f"Internal: the journal of a database that uses {bundles.runtime_name()} and {bundles.wheels_name()}."
+    comment = f"Internal: the journal of a database that uses {', '.join(bundles.names())}."
     connection.execute(sql.SQL("COMMENT ON ROLE {} IS {}").format(sql.Identifier(journal), comment))
 
 

@@ -33,7 +33,7 @@ def _rehearse(connection: Connection) -> dict[str, list[str]]:
         listed = connection.execute(Path(__file__).with_name("privileges.sql").read_text(encoding="utf-8"))
         grants = [grant for (grant,) in listed]
     facts = server.python_of(connection)
-    folders = [bundles.folder(name, facts) for name in (bundles.wheels_name(), bundles.runtime_name())]
+    folders = [bundles.folder(name, facts) for name in bundles.names()]
     folders.append(f"database-{database_oid}")
     return {
         "Roles": [_marked(role, role in existing) for role in sorted(roles)],

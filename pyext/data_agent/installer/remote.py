@@ -56,11 +56,11 @@ def unpack(folder: str, archive: str) -> None:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def journal(shared: dict[str, Any], runtime: str, wheels: str, step: str, arguments: list[Any]) -> Any:
+def journal(shared: dict[str, Any], folders: list[str], step: str, arguments: list[Any]) -> Any:
     """Calls a function of runtime/journal/setup.py, after loading the runtime. `shared` is PL/Python's GD."""
-    if shared.get("data_agent.folder") != runtime:
+    if shared.get("data_agent.folder") != (runtime := folders[0]):
         boot = ROOT / f"{runtime}-{sys.version_info.minor}" / "data_agent/runtime/backend/boot.py"
-        runpy.run_path(str(boot))["load"](shared, runtime, wheels)
+        runpy.run_path(str(boot))["load"](shared, *folders)
     from data_agent.runtime.journal import setup
 
     return getattr(setup, step)(*arguments)

@@ -72,7 +72,7 @@ def apply(connection: Connection) -> None:
     for folder in ("internal", "api", "views"):
         for path in sorted((SQL / folder).glob("*.sql")):
             text = _text(path).replace("{{runtime}}", bundles.runtime_name())
-            text = text.replace("{{wheels}}", bundles.wheels_name())
+            text = text.replace("{{folders}}", repr(bundles.names()))
             connection.execute(text.replace("{{indexing}}", bundles.indexing_source()))
     for path in sorted(SQL.glob("grants*.sql")):
         connection.execute(_text(path))

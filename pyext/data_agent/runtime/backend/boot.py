@@ -16,7 +16,7 @@ def _folder(name: str) -> Path:
     return Path("data_agent", f"{name}-{sys.version_info.minor}").absolute()
 
 
-def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
+def load(shared: dict[str, Any], runtime: str, wheels: str, numpy: str) -> None:
     libraries = _folder(wheels)
     if not libraries.is_dir():
         raise FileNotFoundError(f"{libraries} is missing")
@@ -28,7 +28,7 @@ def load(shared: dict[str, Any], runtime: str, wheels: str) -> None:
         _unload(str(_folder(previous)))
     sys.path[:0] = [folder for folder in (str(_folder(runtime)), str(libraries)) if folder not in sys.path]
     # Our NumPy comes after any that the server has, since other PL/Python code may use libraries built for that one.
-    if (last := str(libraries / "last")) not in sys.path:
+    if (last := str(_folder(numpy))) not in sys.path:
         sys.path.append(last)
     sys.path_importer_cache.clear()  # importlib.invalidate_caches would import importlib.metadata.
 
