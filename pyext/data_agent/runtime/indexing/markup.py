@@ -41,13 +41,13 @@ ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});"
 # The limit on attributes bounds how often a text of unclosed tags is read. A backslash may escape a quote in JSON.
 _CANDIDATE = r"""(?asx)
     (?=[<`&]) (?:
-      (?P<code> (?<![^\n])```.*?(?:\n```|\Z) | (?<![\w`])`[^`\n]{1,200}` )
+      (?P<code> (?<![^\n])```.*?\n``` | (?<![\w`])`[^`\n]{1,200}` )
     | (?P<entity> ENTITY )
     | (?P<comment> <!-- )
     | (?P<declaration> <(?i:!doctype\ html|\?xml)[^<>]*+> | <!\[(?:if\ [^<>\]]*+|endif)\]> )
     | <(?P<closing>/?) (?P<name>[A-Za-z][A-Za-z0-9]*+(?:[-:][A-Za-z0-9]++)*+) (?=[ \t\r\n/>])
-      (?P<attributes> (?: [ \t\r\n]*+ [^\s<>"'=/]++
-        (?: [ \t\r\n]*+=[ \t\r\n]*+ (?: \\?"[^"]*+" | '[^']*+' | [^\s<>"'=][^\s<>]*+ ) )?+ ){0,64}+ )
+      (?P<attributes> (?: [ \t\r\n]*+ [^\s<>"'=/\\]++
+        (?: [ \t\r\n]*+=[ \t\r\n]*+ (?: \\?"[^"]*+" | '[^']*+' | [^\s<>"'=\\][^\s<>\\]*+ ) )?+ ){0,64}+ )
       [ \t\r\n]*+/?>
     )
 """.replace("ENTITY", ENTITY.replace("#", r"\#"))

@@ -12,7 +12,8 @@ _NONE, _SPACE, _CELL, _LINE, _PARAGRAPH = range(5)
 _PIECE = rf"(?a)({markup.ENTITY})|(\s+)|&|[^\s&]++(?: [^\s&]++)*+"
 # The parser sees the source with one character for each byte and on one line, so its column is a place in bytes. It
 # sees no & either, since entities are pieces of their own. A backslash may escape an attribute's quotes in JSON.
-_MASK = bytes.maketrans(b"<&\n\\" + bytes(range(128, 256)), b"??  " + b"?" * 128)
+_MASKED = b"<&\x1c\x1d\x1e\x1f" + bytes(range(128, 256))
+_MASK = bytes.maketrans(b"\n\\" + _MASKED, b"  " + b"?" * len(_MASKED))
 
 
 class Page:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from operator import add
 
-from .folding import Translation, normalise
+from .folding import Translation, normalise, unaccent
 
 # These join the parts of a compound, such as PO-4471 or mira.holt@example.org. A slash does so only before a digit.
 _JOINERS = "-._@/"
@@ -18,9 +18,12 @@ _KEPT_BYTES = bytes(
 _TOKEN = re.compile(r"[^-._@/ ]+(?:(?:[-._@]|/(?=\d))[^-._@/ ]+)*")
 _JOINER = re.compile(r"[-._@/]")
 _JOINER_BESIDE_LETTER = re.compile(r"(?<!\d)[-._@/]|[-._@/](?!\d)")
-# Most connections need none of the following patterns, so they are compiled when first used.
-_CODE = r"([^\W\d]*)(\d{3,})([^\W\d]*)"
-_DECIMAL = r"(\d+)\.\d+"
+_DIGIT = re.compile(r"\d")
+_CODE = re.compile(r"(\D*)(\d+)(\D*)")
+_DECIMAL = re.compile(r"(\d+)\.\d+")
+# A shorter number is part of a name or an amount, as in B12 or 3.14, and nobody searches for it alone.
+_SERIAL_DIGITS = 3
+# Many connections need none of the following patterns, so they are compiled when first used.
 _UNICODE_ESCAPES = r"(?:\\u[0-9a-fA-F]{4})+"
 _LINE_ESCAPE = r"\\([nrt])([^\s\\\"]*)"
 _FOOTNOTE_OR_LONG_DASH = r"(?<=[^\W\d]{3})[¹²³⁰⁴-⁹]+|[—―]"
@@ -33,9 +36,9 @@ _UNSPACED = (
 
 
 def _kind(character: str) -> str:
-    """One letter: u for an unspaced script, m for a mark, w for any other part of a token, or else a space."""
+    """One letter: u for an unspaced script, m for a mark or an invisible sign, w for the rest of a token, or a space."""
     category = unicodedata.category(character)
-    if category[0] == "M":
+    if category[0] == "M" or category == "Cf":
         return "m"
     if category[0] == "L" or category == "Nl":
         return "u" if unicodedata.name(character, "").startswith(_UNSPACED) else "w"
@@ -65,25 +68,36 @@ def chunks(text: str) -> list[bytes]:
 
 
 def read(chunk: bytes) -> tuple[list[str], list[str]]:
-    """A chunk's normalised words, and the terms that stand in for words in a script without spaces."""
+    """A chunk's normalised words, which need stemming, and its other terms, which are ready."""
     text = chunk.decode()
-    if chunk.isalpha() or chunk.isdigit():
+    if chunk.isalpha():
         return [text], []
-    if chunk.isascii():
-        return _words(text), []
-    text = normalise(re.sub(_FOOTNOTE_OR_LONG_DASH, " ", text))
-    kinds = text.translate(_KINDS)
-    words: list[str] = []
-    grams: list[str] = []
-    for run in re.finditer(r"w[wm]*|u[um]*", kinds):
-        start, end = run.span()
-        if kinds[start] == "w":
-            words += _words(text[start:end])
-        elif "m" in run[0]:
-            grams += _grams([text[start + each.start() : start + each.end()] for each in re.finditer("um*", run[0])])
+    if chunk.isdigit():
+        return [], [text]
+    spaced, unspaced = ([text], []) if chunk.isascii() else runs(normalise(re.sub(_FOOTNOTE_OR_LONG_DASH, " ", text)))
+    others = [gram for characters in unspaced for gram in _grams(characters)]
+    words = []
+    for token in _tokens(" ".join(spaced)):
+        if token.isalpha() or not _DIGIT.search(token):
+            words.append(token)
         else:
-            grams += _grams(list(text[start:end]))
-    return words, grams
+            others.append(unaccent(token))
+    return words, others
+
+
+def runs(text: str) -> tuple[list[str], list[list[str]]]:
+    """The stretches in scripts with spaces, and those in other scripts as lists of characters with their marks."""
+    kinds = text.translate(_KINDS)
+    spaced, unspaced = [], []
+    for run in re.finditer(r"w[wm]*|u[um]*", kinds):
+        stretch = text[run.start() : run.end()]
+        if run[0][0] == "w":
+            spaced.append(stretch)
+        elif "m" in run[0]:
+            unspaced.append([stretch[each.start() : each.end()] for each in re.finditer("um*", run[0])])
+        else:
+            unspaced.append(list(stretch))
+    return spaced, unspaced
 
 
 def _grams(characters: list[str]) -> list[str]:
@@ -91,27 +105,29 @@ def _grams(characters: list[str]) -> list[str]:
     return [*characters, *map(add, characters, characters[1:])]
 
 
-def _words(text: str) -> list[str]:
-    words = []
+def _tokens(text: str) -> list[str]:
+    """Each token, and the parts of those that have any."""
+    found = []
     for token in _TOKEN.findall(text):
         if token.isalpha():
-            words.append(token)
-        elif decimal := re.fullmatch(_DECIMAL, token):
-            words += [token, decimal[1]] if len(decimal[1]) >= 3 else [token]
+            found.append(token)
+        elif decimal := _DECIMAL.fullmatch(token):
+            found += [token, decimal[1]] if len(decimal[1]) >= _SERIAL_DIGITS else [token]
         else:
             parts = _JOINER.split(token)
             for part in parts:
-                words += [part] if part.isalpha() or part.isdigit() else [part, *_parts_of_code(part)]
+                found += [part] if part.isalpha() or part.isdigit() else [part, *_parts_of_code(part)]
             if len(parts) > 1:
                 # Without its joiners, PO-4471 is also PO4471. They stay between digits, since 1-23 is not 12-3.
-                words.append(_JOINER_BESIDE_LETTER.sub("", token))
-    return words
+                found.append(_JOINER_BESIDE_LETTER.sub("", token))
+    return found
 
 
-def _parts_of_code(word: str) -> list[str]:
-    """The parts of SKU8841 or report2024. A short number is part of a name, as in B12, and a hash has no parts."""
-    code = re.fullmatch(_CODE, word)
-    if not code:
+def _parts_of_code(token: str) -> list[str]:
+    """The parts of SKU8841 or report2024. A hash has none."""
+    code = _CODE.fullmatch(token)
+    if not code or len(code[2]) < _SERIAL_DIGITS:
         return []
     before, number, after = code.groups()
-    return [number, *(letters for letters in (before, after) if len(letters) > 1 and len(number) > 3)]
+    # A query for chapter277 should not find every chapter. Beside a year or a long serial, letters are a word.
+    return [number, *(letters for letters in (before, after) if len(letters) > 1 and len(number) > _SERIAL_DIGITS)]

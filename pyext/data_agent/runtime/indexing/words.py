@@ -7,68 +7,85 @@ from . import languages, tokens
 from .folding import fold, unaccent
 
 _LONGEST_TERM = 100  # In bytes.
-# Together these bound a connection's memory of chunks to about 10 MB for each language that it uses.
-_MOST_REMEMBERED = 50_000
+# These bound what a connection remembers for each language that it uses, to about 15 MB.
+_MOST_REMEMBERED = 100_000
 _LONGEST_REMEMBERED = 40
+# The new words of this many texts are stemmed by one statement.
+_TEXTS_AT_ONCE = 16
 
-_Terms = dict[bytes, tuple[str, ...]]
-_remembered: dict[int, tuple[languages.Language, _Terms]] = {}
+_Terms = tuple[str, ...]
+
+
+class _Vocabulary(dict[bytes, _Terms]):
+    """The terms of the chunks that this connection has met in one language. A new chunk is noted in `unknown`."""
+
+    def __init__(self, language: languages.Language) -> None:
+        self.language = language
+        self.unknown: list[bytes] = []
+        self.size = 0
+
+    def __missing__(self, chunk: bytes) -> _Terms:
+        self.unknown.append(chunk)
+        return ()
+
+    def learn(self, chunks: set[bytes]) -> dict[bytes, _Terms]:
+        if self.size > _MOST_REMEMBERED:
+            self.clear()
+            self.size = 0
+        learnt = _terms_of_chunks(self.language, chunks)
+        short = {chunk: terms for chunk, terms in learnt.items() if len(chunk) <= _LONGEST_REMEMBERED}
+        self.update(short)
+        # A chunk of Chinese has many terms, and a stop word has none.
+        self.size += max(len(short), sum(map(len, short.values())))
+        return learnt
+
+
+_vocabularies: dict[int, _Vocabulary] = {}
 
 
 def count(language: int, texts: list[str]) -> list[tuple[dict[str, int], int]]:
     """For each text, its terms with their counts, and its length. `language` is a text search configuration's oid."""
     signature = languages.signature(language)
-    if language not in _remembered or _remembered[language][0].signature != signature:
-        _remembered[language] = languages.Language(language, signature), {}
-    counted = [_count(*_remembered[language], tokens.unescape(text)) for text in texts]
+    if language not in _vocabularies or _vocabularies[language].language.signature != signature:
+        _vocabularies[language] = _Vocabulary(languages.Language(language, signature))
+    counted = []
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        counted += _count(_vocabularies[language], list(map(tokens.unescape, texts[start : start + _TEXTS_AT_ONCE])))
     return [(terms, sum(terms.values())) for terms in counted]
 
 
-def _count(language: languages.Language, known: _Terms, text: str) -> dict[str, int]:
-    if len(known) > _MOST_REMEMBERED:
-        known.clear()
-    chunks = tokens.chunks(text)
-    new = _terms(language, set(chunks).difference(known))
-    known.update(new)
-    counts = Counter(chain.from_iterable(map(known.__getitem__, chunks)))
-    for chunk in new:
-        if len(chunk) > _LONGEST_REMEMBERED:
-            del known[chunk]
-    if not language.is_plain:
+def _count(vocabulary: _Vocabulary, texts: list[str]) -> list[Counter[str]]:
+    counted, unknown = [], []
+    for text in texts:
+        vocabulary.unknown = []
+        counted.append(Counter(chain.from_iterable(map(vocabulary.__getitem__, tokens.chunks(text)))))
+        unknown.append(vocabulary.unknown)
+    if any(unknown):
+        learnt = vocabulary.learn(set().union(*unknown))
+        for counts, chunks in zip(counted, unknown, strict=True):
+            counts.update(chain.from_iterable(map(learnt.__getitem__, chunks)))
+    if not vocabulary.language.is_plain:
         # A thesaurus or a parser of the user's own has to see the words together.
-        for lexeme, times in language.lexemes(text).items():
-            if term := _shorten("".join(fold(lexeme).split())):
-                counts[term] = max(counts[term], times)
-    return counts
+        for counts, text in zip(counted, texts, strict=True):
+            for lexeme, times in vocabulary.language.lexemes(text).items():
+                if term := _shorten("".join(fold(lexeme).split())):
+                    counts[term] = max(counts[term], times)
+    return counted
 
 
-def _terms(language: languages.Language, chunks: set[bytes]) -> _Terms:
-    if not chunks:
-        return {}
+def _terms_of_chunks(language: languages.Language, chunks: set[bytes]) -> dict[bytes, _Terms]:
     read = {chunk: tokens.read(chunk) for chunk in chunks}
-    by_word = _terms_of_words(language, {word for words, _ in read.values() for word in words})
+    words = {word for words, _ in read.values() for word in words}
+    # An accented word is stemmed as it stands, which the stemmer expects, and as someone may type it.
+    bare = {word: unaccent(word) for word in words if not word.isascii()}
+    stems = language.stems({*words, *bare.values()})
+    for word, without_accents in bare.items():
+        if stems[word]:
+            stems[word] = [term for term in {*map(unaccent, stems[word] + stems[without_accents])} if term]
     return {
-        chunk: by_word[words[0]]
-        if len(words) == 1 and not grams
-        else (*chain.from_iterable(map(by_word.__getitem__, words)), *map(_shorten, grams))
-        for chunk, (words, grams) in read.items()
+        chunk: tuple(map(_shorten, [stem for word in words for stem in stems[word]] + others))
+        for chunk, (words, others) in read.items()
     }
-
-
-def _terms_of_words(language: languages.Language, words: set[str]) -> dict[str, tuple[str, ...]]:
-    """A word is stemmed with its accents, as the stemmer expects, and without them, as someone may type it."""
-    bare = {word: unaccent(word) for word in words if not any(map(str.isdigit, word))}
-    stems = language.stems({*bare, *bare.values()})
-    terms = {}
-    for word in words:
-        if word not in bare:
-            found = [word]
-        elif stems[word] and bare[word] != word:
-            found = stems[word] + stems[bare[word]]
-        else:
-            found = stems[word]
-        terms[word] = tuple({_shorten(term) for term in map(unaccent, found) if term})
-    return terms
 
 
 def _shorten(term: str) -> str:
