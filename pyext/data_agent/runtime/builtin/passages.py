@@ -7,9 +7,11 @@ from ..errors import AgentError, Code, excerpt
 from ..jsontext import Json
 from ..outputs.typed import Output, Passages
 from ..search import citations
-from ..search.service import QUERY_BYTES, Service
+from ..search.service import QUERY_BYTES
 from ..search.tool import SearchTool
+from . import asked_words
 from .answerer import Answerer
+from .asked_words import Word
 from .english.words import phrase
 
 MOST_QUOTED = 3
@@ -48,28 +50,32 @@ class PassageAnswerer(Answerer):
     def narrate(self, arguments: Json, output: Output) -> str | None:
         """Quotes the passages that hold most of the question. The best match alone may share just one word with it."""
         service = self._tool.service()
-        (asked,) = service.terms([arguments["query"]])
+        asked = asked_words.read(arguments["query"], service.terms)
+        passages = output.found if isinstance(output, Passages) else []
         relevant = []
-        closest: set[str] = set()
-        for each in output.found if isinstance(output, Passages) else []:
-            shared = asked & service.terms([f"{each.doc_title} {each.text}"])[0]
+        closest: list[Word] = []
+        for each, terms in zip(passages, service.terms([f"{p.doc_title} {p.text}" for p in passages]), strict=True):
+            shared = [word for word in asked if word.is_in(terms)]
             closest = max(closest, shared, key=len)
             # Letters count too, because short words say little, and some languages list no stop words.
-            if 2 * len(shared) > len(asked) and 2 * len("".join(shared)) > len("".join(asked)):
+            if 2 * len(shared) > len(asked) and 2 * _letters(shared) > _letters(asked):
                 relevant.append((len(shared), each))
         if closest and not relevant:
-            raise self._partly_found(service, arguments["query"], closest)
+            raise self._partly_found(asked, closest)
         most = max((count for count, _ in relevant), default=0)
         return "\n\n".join([citations.quoted(each) for count, each in relevant if count == most][:MOST_QUOTED]) or None
 
-    def _partly_found(self, service: Service, query: str, found: set[str]) -> AgentError:
-        words = list(dict.fromkeys(re.findall(r"\w+", query)))
-        spelt = [(word, terms) for word, terms in zip(words, service.terms(words), strict=True) if terms]
+    def _partly_found(self, asked: list[Word], found: list[Word]) -> AgentError:
+        spelt = list(asked_words.spelt(asked, set(found)))
         has, lacks = (
-            excerpt(", ".join(f'"{word}"' for word, terms in spelt if (terms <= found) == is_held), 100)
-            for is_held in (True, False)
+            excerpt(", ".join(f'"{text}"' for text, is_found in spelt if is_found == wanted), 100)
+            for wanted in (True, False)
         )
         message = f"Nothing relevant was found by {self._tool.name} for the question as a whole"
         if has and lacks:
             message += f": the closest passage has {has} but not {lacks}. To see it, leave out what it lacks"
         return AgentError(Code.INVALID, f"{message}.")
+
+
+def _letters(words: list[Word]) -> int:
+    return sum(word.letters for word in words)

@@ -8,12 +8,14 @@ Range = tuple[int, int]
 
 _LONGEST_HEADING = 200
 _LONGEST_HEADER = 800
+# Besides ASCII, it knows the bytes of a byte order mark and of a no-break space, which editors leave behind.
 _MARKDOWN = rb"""(?mx)
     ^(?:\xef\xbb\xbf)?\ {0,3}(?:
       (?P<fence>```|~~~) (?s:.*?) (?:\n\ {0,3}(?P=fence)|\Z)
-    | (?P<heading>\#{1,6}[ \t]++\S[^\r\n]*+)
-    | (?P<header>(?=[^\n|]*+\|)[^\n]++\n (?=[^\n|]*+\|)(?=[^\n-]*+-)[-|: \t]++) \r?$ (?:\n[^\n|]*+\|[^\n]*+)*+
-    | (?<![^\n]\n)(?<![^\n]\r\n)(?P<underlined>\w[^\r\n]*+) \r?\n(?:={3,}+|-{3,}+)[ \t\r]*+$
+    | (?P<heading>\#{1,6}(?:[ \t]|\xc2\xa0)++\S[^\r\n]*+)
+    | (?P<header>(?=[^\n|]*+\|)[^\n]++\n (?=[^\n|]*+\|)(?=[^\n-]*+-)(?:[-|: \t]|\xc2\xa0)++)
+      \r?$ (?:\n[^\n|]*+\|[^\n]*+)*+
+    | (?<![^\r\n]\n)(?<![^\n]\r\n)(?P<underlined>[\w\x80-\xff][^\r\n]*+) \r?\n(?:={3,}+|-{3,}+)[ \t\r]*+$
     )
 """
 

@@ -36,7 +36,7 @@ _UNSPACED = (
 
 
 def _kind(character: str) -> str:
-    """One letter: u for an unspaced script, m for a mark or an invisible sign, w for the rest of a token, or a space."""
+    """One letter: u for an unspaced script, m for a mark or invisible sign, w for the rest of a token, or a space."""
     category = unicodedata.category(character)
     if category[0] == "M" or category == "Cf":
         return "m"

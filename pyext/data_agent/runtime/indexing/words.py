@@ -7,7 +7,7 @@ from . import languages, tokens
 from .folding import fold, unaccent
 
 _LONGEST_TERM = 100  # In bytes.
-# These bound what a connection remembers for each language that it uses, to about 15 MB.
+# These bound what a connection remembers for each language that it uses, to about 20 MB.
 _MOST_REMEMBERED = 100_000
 _LONGEST_REMEMBERED = 40
 # The new words of this many texts are stemmed by one statement.
