@@ -3,6 +3,7 @@
 The server can fold only ASCII in that way. So it compares those values itself, and sends the others to be folded here.
 """
 
+import string
 from collections.abc import Collection, Iterable, Iterator
 
 from ...backend import spi
@@ -15,13 +16,10 @@ SELECT DISTINCT place, value FROM ({{sql}}
 ) AS sample ({{cells}}), LATERAL (VALUES {{pairs}}) AS cell (place, value)
 WHERE CASE WHEN pg_catalog.octet_length(value) OPERATOR(pg_catalog.>) {{longest}} THEN false
            WHEN {IS_ASCII} THEN pg_catalog.lower(value) OPERATOR(pg_catalog.=) ANY ($1)
-           ELSE {{may_match}} END
+           ELSE value OPERATOR(pg_catalog.!~) $2 END
 """
 # Greek, Cyrillic, Hebrew, Arabic, Indic, Thai, kana, Chinese and Korean letters, none of which folds to ASCII.
-_NO_OTHER_SCRIPT = (
-    r"value OPERATOR(pg_catalog.!~) "
-    r"E'[\\u0391-\\u0481\\u05d0-\\u05ea\\u0621-\\u063f\\u0900-\\u0e7f\\u3041-\\u30ff\\u4e00-\\u9fff\\uac00-\\ud7a3]'"
-)
+_OTHER_SCRIPTS = r"\u0391-\u0481\u05d0-\u05ea\u0621-\u063f\u0900-\u0e7f\u3041-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
 # An accent, a full-width form or an invisible character makes a value longer than its folded form.
 _MOST_BYTES_FOR_ONE = 4
 
@@ -37,11 +35,17 @@ def matching(sql: str, columns: int, folded: Collection[str]) -> Iterator[tuple[
         cells=", ".join(f"c{place}" for place in places),
         pairs=", ".join(f'({place}, c{place}::pg_catalog.text COLLATE pg_catalog."C")' for place in places),
         longest=_MOST_BYTES_FOR_ONE * max(len(text.encode()) for text in folded),
-        may_match=_NO_OTHER_SCRIPT if all(map(str.isascii, folded)) else "true",
     )
-    for row in spi.stream(candidates, list(folded)):
+    for row in spi.stream(candidates, list(folded), _foreign_to("".join(folded))):
         if fold(row["value"]) in folded:
             yield row["place"], row["value"]
+
+
+def _foreign_to(text: str) -> str:
+    """A pattern for characters that cannot fold to any in the text. It keeps most values from being sent at all."""
+    absent = "".join(each for each in string.ascii_letters + string.digits if each.lower() not in text)
+    # The control character keeps the brackets from being empty.
+    return rf"[\u0001{absent}{_OTHER_SCRIPTS if text.isascii() else ''}]"
 
 
 def meant(text: str, values: Iterable[str]) -> list[str]:
