@@ -1,5 +1,9 @@
 """Nobody learns through a search service what SELECT would not tell them."""
 
+import math
+
+import pytest
+
 from data_agent.installer.install import install
 from support.database import raises
 from support.searching import DOCS, HIDE, SPEC, define, entries, found, hits, index_tables, refresh, stock
@@ -38,6 +42,27 @@ def test_scores_do_not_depend_on_the_words_of_hidden_rows(shop):
     assert hits(shop.alice, "merger layoffs") == before
     assert found(shop.owner, "merger") == ["4", "4", "5"]
     assert found(shop.owner, "merger", filter={"@eq": {"year": 2000}}) == ["4"]
+
+
+@pytest.mark.parametrize(
+    ("id_type", "ids"),
+    [
+        ("bigint", [0, 7, -7, 10**18 - 1, 10**18, 2**63 - 1, -(2**63)]),
+        ("text", ["0", "7", "07", "-7", "7 ", "9" * 18, "9" * 19, "é", "long" * 2000]),
+        ("numeric", ["7", "8.0", "8.5"]),
+    ],
+)
+def test_rows_with_ids_of_any_form_are_told_from_hidden_ones(shop, id_type, ids):
+    shop.owner.do(f"CREATE TABLE shop.docs (id {id_type} PRIMARY KEY, title text, body text, seller name)")
+    shop.owner.do(f"GRANT SELECT ON shop.docs TO alice, bob; {HIDE}")
+    define(shop, attributes=[])
+    for place, doc_id in enumerate(ids):
+        shop.owner.do("INSERT INTO shop.docs VALUES (%s, NULL, 'kayak', %s)", str(doc_id), ["alice", "bob"][place % 2])
+    for session, own in ((shop.alice, ids[::2]), (shop.bob, ids[1::2])):
+        score = pytest.approx(math.log((len(own) + 1) / (len(own) + 0.5)) / 2.2)
+        assert [hit["score"] for hit in hits(session, "kayak")] == [score] * len(own)
+    shop.owner.do("DELETE FROM shop.docs")
+    assert entries(shop) == 0
 
 
 def test_policies_run_as_the_caller_with_its_settings_and_cannot_write(shop):

@@ -109,7 +109,7 @@ def test_a_writer_does_not_wait_for_one_that_has_merged_postings(shop):
 
 def test_with_too_many_visible_rows_to_list_scores_are_close_and_tell_nothing_of_hidden_rows(shop):
     chance = random.Random(5)
-    fill(shop, chance, 54_000)
+    fill(shop, chance, 12_000)
     shop.alice.do("SET app.tenants = 95")
     oracle, asked = Oracle(shop.alice), queries(chance, 6)
     before = [hits(shop.alice, query) for query in asked]
@@ -120,5 +120,5 @@ def test_with_too_many_visible_rows_to_list_scores_are_close_and_tell_nothing_of
         assert got[0]["score"] == pytest.approx(max(expected.values()), abs=0.3)
     assert hits(shop.owner, asked[0], filter={"@lte": {"tenant": 94}}) == before[0]
     # The hidden rows now match best.
-    shop.owner.do("UPDATE shop.docs SET body = (%s::text[])[id %% 6 + 1] WHERE tenant >= 95 AND id < 20000", asked)
+    shop.owner.do("UPDATE shop.docs SET body = (%s::text[])[id %% 6 + 1] WHERE tenant >= 95 AND id < 8000", asked)
     assert [hits(shop.alice, query) for query in asked] == before

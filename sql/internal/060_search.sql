@@ -15,10 +15,12 @@ RETURNS bytea[] LANGUAGE sql STABLE PARALLEL SAFE
 RETURN ARRAY[convert_to(doc_id, getdatabaseencoding()), convert_to(title, getdatabaseencoding()),
              convert_to(body, getdatabaseencoding()), data_agent_internal.search_digest(doc_id, title, body)];
 
--- What a row's passages are found by: its id, or the hash of an id that might be too long for a B-tree.
+-- What a row's passages are found by. An id that is a number from 0 to 10^18 - 1 is its own key, so that rows with
+-- neighbouring ids are neighbours in the index. Any other has 63 bits of its hash, as a negative number.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_key(doc_id text)
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-RETURN CASE WHEN octet_length(doc_id) < 64 THEN doc_id ELSE encode(sha256(convert_to(doc_id, getdatabaseencoding())), 'hex') END;
+RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN doc_id COLLATE "C" ~ '^(?:0|[1-9][0-9]{0,17})$' THEN doc_id::bigint
+            ELSE ('x' || encode(sha256(convert_to(doc_id, getdatabaseencoding())), 'hex'))::bit(64)::bigint | (1::bigint << 63) END;
 
 -- What a service indexes: its table, language and columns, and in `fields` the SQL that reads doc_id, title and body.
 -- They are read from the service's anchor, a statement trigger that only create_search_service can attach.

@@ -60,7 +60,10 @@ def new_folder():
 
 @contextmanager
 def new_cluster(programs, create=True, **settings):
-    cluster = Cluster(programs, new_folder(), port_for.select_random())
+    # A benchmark that says nothing of fsync has it on, and must pay for a real disk.
+    is_durable = create and settings.get("fsync") != "off"
+    folder = Path(tempfile.mkdtemp(prefix="data-agent-")) if is_durable else new_folder()
+    cluster = Cluster(programs, folder, port_for.select_random())
     try:
         if create:
             cluster.create()

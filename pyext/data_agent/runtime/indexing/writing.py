@@ -1,7 +1,8 @@
 """Adds rows to an index, and removes them."""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from . import merging, passages, postings, words
@@ -17,7 +18,7 @@ SELECT place, words, is_html, digest, data_agent_internal.search_key(doc_id), do
 FROM unnest($1, $2, $3, $4, $5, $6, $7) AS given (place, words, is_html, digest, doc_id, spans, terms)
 RETURNING id
 """
-_PASSAGE_TYPES = ("integer[]", "smallint[]", "boolean[]", "bytea[]", "text[]", "text[]", "text[]")
+_PASSAGE_TYPES = ("integer[]", "smallint[]", "boolean[]", "bytea[]", "text[]", "text[]", "bytea[]")
 # Identical rows have a copy each. The oldest goes, which is also the one that a refresh would remove.
 _FIND_PASSAGES = """
 SELECT min(id) AS id FROM {index}_passages
@@ -57,7 +58,7 @@ def remove(tables: Tables, ids: list[int]) -> None:
         group = ("bigint[]", ids[start : start + _PASSAGES_AT_ONCE])
         removals = [
             postings.of_passage(
-                row["id"], dict.fromkeys([*row["terms"].split(" "), postings.EVERY_PASSAGE], 0), row["words"]
+                row["id"], dict.fromkeys([*_unpack(row["terms"]), postings.EVERY_PASSAGE], 0), row["words"]
             )
             for row in tables.query(_REMOVE_PASSAGES, group)
         ]
@@ -116,7 +117,7 @@ def _add_passages(tables: Tables, language: int, documents: list[Document]) -> I
                 digest,
                 doc_id,
                 _array(passage.spans),
-                " ".join(counts),
+                _pack(counts),
             )
             for (doc_id, digest, place, passage, _), (counts, length) in zip(group, counted, strict=True)
         ]
@@ -125,6 +126,16 @@ def _add_passages(tables: Tables, language: int, documents: list[Document]) -> I
             row["id"]: postings.of_passage(row["id"], counts | {postings.EVERY_PASSAGE: 1}, length)
             for row, (counts, length) in zip(stored, counted, strict=True)
         }
+
+
+def _pack(terms: Iterable[str]) -> bytes:
+    """These lists are a third of an index, and too short for PostgreSQL to compress. A small window starts quickly."""
+    packer = zlib.compressobj(wbits=-9, memLevel=4, strategy=zlib.Z_HUFFMAN_ONLY)
+    return packer.compress(" ".join(terms).encode()) + packer.flush()
+
+
+def _unpack(packed: bytes) -> list[str]:
+    return zlib.decompress(packed, wbits=-9).decode().split(" ")
 
 
 def _array(numbers: list[int]) -> str:

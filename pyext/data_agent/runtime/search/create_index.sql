@@ -2,14 +2,14 @@
 -- The index holds no text, only terms and where each passage lies in its row.
 CREATE TABLE {index}_passages (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  doc_key bigint NOT NULL,  -- see search_key
   place integer NOT NULL,  -- among the passages of its row, from 0
   words smallint NOT NULL,
   is_html boolean NOT NULL,
   digest bytea NOT NULL,
-  doc_key text COLLATE "C" NOT NULL,  -- see search_key
   doc_id text COLLATE "C" NOT NULL,
   spans integer[] NOT NULL,  -- pairs of a start, from 1, and a size, in bytes of the row's text
-  terms text NOT NULL  -- with spaces between them, to remove its postings again
+  terms bytea NOT NULL  -- compressed, and kept only to remove its postings again
 );
 CREATE INDEX ON {index}_passages (doc_key, digest, place, id) INCLUDE (words);
 

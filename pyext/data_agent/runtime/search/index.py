@@ -30,11 +30,11 @@ SELECT id FROM data_agent_internal.definitions WHERE 'search_' || right(replace(
 """
 _PASSAGES_OF = f"""
 SELECT string_agg(int8send(id << {postings.PASSAGE_SHIFT} | words), '')
-FROM {{index}}_passages WHERE doc_key = ANY ($1::text[])
+FROM {{index}}_passages WHERE doc_key = ANY ($1::bigint[])
 """
 _PASSAGES_THAT_SHARE_AN_ID = """
 SELECT string_agg(int8send(id), '') FROM {index}_passages WHERE doc_key = ANY (ARRAY(
-  SELECT doc_key FROM {index}_passages WHERE doc_key = ANY ($1::text[]) AND place = 0
+  SELECT doc_key FROM {index}_passages WHERE doc_key = ANY ($1::bigint[]) AND place = 0
   GROUP BY doc_key HAVING count(*) > 1))
 """
 # How many copies the index has of each row version in $2, whose ids are $1, among the passages up to $3.

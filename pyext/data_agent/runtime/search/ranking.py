@@ -6,7 +6,8 @@ from . import terms
 from .arrays import as_text, np
 from .bm25 import Bm25
 from .index import Index, Scores
-from .scopes import Scope
+from .scopes import scope_of
+from .source import RowReader
 from .vectors import MAX_EF_SEARCH, Vectors
 
 # A hybrid ranking combines this many of the best passages by keyword with as many of the best by meaning.
@@ -16,9 +17,9 @@ FUSION_DEPTH = 250
 class Ranker:
     """`meaning` is the service's vectors and the query's, if the ranking is hybrid."""
 
-    def __init__(self, index: Index, scope: Scope | None, asked: set[str], meaning: tuple[Vectors, str] | None) -> None:
-        self._scope = scope
+    def __init__(self, index: Index, reader: RowReader, asked: set[str], meaning: tuple[Vectors, str] | None) -> None:
         every, found = terms.look_up(index, list(asked))
+        self._scope = scope = scope_of(index, reader, every.passages)
         self._by_keyword = (
             scope.ranking(every, found)
             if scope

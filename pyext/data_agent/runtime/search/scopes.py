@@ -4,6 +4,7 @@ Scores must tell nothing of the words in hidden rows. So the number of passages 
 visible ones alone, and so is the choice between the two ways of doing that.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol
@@ -15,8 +16,6 @@ from .index import Index, Scores
 from .source import RowReader
 from .terms import Term
 
-# Up to this many visible rows are listed. With more, it is quicker to check some passages' rows than to list them all.
-MOST_LISTED_ROWS = 50_000
 # A term's number of visible passages is estimated from this many of them, to within about 9%.
 SAMPLE_SIZE = 128
 _DRAWS = 2**32
@@ -38,11 +37,12 @@ class Scope(Protocol):
         """All of the visible passages."""
 
 
-def scope_of(index: Index, reader: RowReader) -> Scope | None:
-    """None if no passage is hidden."""
+def scope_of(index: Index, reader: RowReader, passages: int) -> Scope | None:
+    """None if no passage is hidden. `passages` counts the hidden ones too."""
     if not reader.sees_only_some_rows:
         return None
-    keys = reader.visible_keys(MOST_LISTED_ROWS)
+    # Listing takes longer the more rows are visible, and sampling the smaller their share is. They cost the same here.
+    keys = reader.visible_keys(max(10_000, 70 * math.isqrt(passages)))
     return _Sampled(index, reader) if keys is None else _Listed(index, reader, keys)
 
 
@@ -101,12 +101,13 @@ class _Sampled:
         self._reader = reader
 
     def ranking(self, every: Term, terms: list[Term]) -> Ranking:
-        passages, sample = self._estimate(every.read())
+        passages, sample = self._estimate(every.read(), 0.5)
+        share = max(passages, 1) / max(every.passages, 1)
         formula = Bm25(passages, float((sample & MOST_LENGTH).sum()) / max(len(sample), 1))
-        counted = [(self._estimate(postings)[0], postings) for postings in (term.read() for term in terms)]
+        counted = [(self._estimate(postings, share)[0], postings) for postings in (term.read() for term in terms)]
         return partial(best_of, formula.score_all([each for each in counted if each[0]]).best, self.shows)
 
-    def _estimate(self, postings: Integers) -> tuple[float, Integers]:
+    def _estimate(self, postings: Integers, likely_share: float) -> tuple[float, Integers]:
         """About how many of these postings are visible, and the sample that says so.
 
         Each passage draws a number, which Fibonacci hashing spreads evenly. The sample is the visible passages with the
@@ -114,7 +115,7 @@ class _Sampled:
         """
         draws = (postings >> PASSAGE_SHIFT).astype(np.uint32) * np.uint32(2654435769)
         sample = np.empty(0, np.int64)
-        low, high = 0, 2 * SAMPLE_SIZE * _DRAWS // max(len(postings), 1) + 1
+        low, high = 0, math.ceil(1.2 * SAMPLE_SIZE / likely_share * _DRAWS / max(len(postings), 1))
         while len(sample) < SAMPLE_SIZE and low < _DRAWS and len(postings):
             drawn = np.flatnonzero((draws >= low) & (draws <= min(high, _DRAWS) - 1))
             sample = np.concatenate((sample, drawn[self.shows(postings[drawn] >> PASSAGE_SHIFT)]))

@@ -18,7 +18,7 @@ from .columns import Column
 from .embedding import Embedder
 from .index import Index
 from .ranking import Ranker
-from .scopes import best_of, rows_show, scope_of
+from .scopes import best_of, rows_show
 from .source import Hit, RowReader
 from .vectors import Vectors
 
@@ -77,7 +77,7 @@ class Service:
         with spi.subtransaction(keep=False):
             self.source.lock(self.caller, self.index.seconds)
             self.require_built()
-            ranking = Ranker(self.index, scope_of(self.index, reader), self.terms([query])[0], meaning).best
+            ranking = Ranker(self.index, reader, self.terms([query])[0], meaning).best
             ranked = ranking(count)
             hits = reader.read(self.index.by_id(list(ranked)))
             if len(hits) < len(ranked):  # An entry can outlive its row, as when a partition is dropped.

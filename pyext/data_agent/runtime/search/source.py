@@ -1,10 +1,13 @@
 """The indexed table, always read as the caller. So its own privileges and policies decide what a search shows."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from .. import jsontext, names
 from ..backend import spi
 from ..backend.caller import Caller
+from ..backend.timeouts import time_limit
 from ..errors import AgentError, Code
 from ..indexing import passages as passage_text
 from ..indexing.writing import text_of
@@ -16,6 +19,10 @@ _DIGEST = "pg_catalog.encode(data_agent_internal.search_digest(doc_id, title, bo
 _VERSION = f"pg_catalog.concat({_DIGEST}, ':', pg_catalog.row_number() OVER (PARTITION BY {_DIGEST}))"
 # Row security may have been switched while this waited for its lock.
 _LOCK = "SELECT pg_catalog.row_security_active($1::pg_catalog.oid) AS hides_rows, EXISTS (SELECT {} WHERE false)"
+_INTEGER_KEY = """
+CASE WHEN {id} OPERATOR(pg_catalog.>=) 0 AND {id} OPERATOR(pg_catalog.<) 1000000000000000000 THEN {id}::bigint
+     ELSE {general} END
+"""
 _NO_JIT = "SELECT pg_catalog.set_config('jit', 'off', true)"
 
 
@@ -55,13 +62,20 @@ class SourceTable(Struct):
     def id_type(self) -> str:
         return f"pg_catalog.{ID_TYPES[self.id_output]}"
 
+    @property
+    def key(self) -> str:
+        """SQL for the row's search_key. An integer need not be printed and read again."""
+        general = f"data_agent_internal.search_key(pg_catalog.concat({self.id}))"
+        return _INTEGER_KEY.format(id=self.id, general=general) if self.id_output.startswith("int") else general
+
     def lock(self, caller: Caller, seconds: float) -> None:
         """Locks the table as a SELECT does. LOCK TABLE would not accept grants on columns.
 
         TRUNCATE and ALTER TABLE lock the table and then the index. Whatever reads the index must take the same order,
         or the two could deadlock.
         """
-        with caller.writing(seconds):  # `reading` would roll back, and release the lock.
+        # A policy is planned on the caller's search path. `reading` would roll back, and release the lock.
+        with caller.writing(seconds) if self.hides_rows else time_limit(seconds):
             self.hides_rows = spi.query(_LOCK.format(self.from_clause), self.relation)[0]["hides_rows"]
 
 
@@ -98,14 +112,18 @@ class RowReader(Struct):
         among = f"{self.source.id} OPERATOR(pg_catalog.=) ANY (SELECT pg_catalog.unnest($1::{self.source.id_type}[]))"
         return f"{self.source.from_clause} WHERE {among} AND {self.condition or 'true'}"
 
+    def _run(self, sql: str, *arguments: object) -> Sequence[spi.Row]:
+        run = spi.execute if self.condition else spi.query  # Filters are too many to keep a plan for each.
+        return run(sql, *arguments)
+
     def visible_keys(self, most: int | None) -> str | None:
         """The keys of all the rows, as the text of an array, or None if there are more than `most`."""
         sql = spi.statement(__file__, "visible_keys").format(
-            id=self.source.id, from_clause=self.source.from_clause, condition=self.condition or "true"
+            key=self.source.key, from_clause=self.source.from_clause, condition=self.condition or "true"
         )
         with self.caller.reading(self.seconds):
             spi.query(_NO_JIT)
-            keys: str | None = spi.execute(sql, most)[0]["keys"]
+            keys: str | None = self._run(sql, most)[0]["keys"]
         return keys
 
     def visible_passages(self, candidates: Candidates) -> bytes | None:
@@ -134,9 +152,8 @@ class RowReader(Struct):
             title=_column(self.title_column or self.source.columns[1]),
             rows=self._rows(),
         )
-        run = spi.execute if self.condition else spi.query  # Filters are too many to keep a plan for each.
         with self.caller.reading(self.seconds):
-            rows = run(sql, [passage.doc_id for passage in passages], jsontext.dumps(wanted))
+            rows = self._run(sql, [passage.doc_id for passage in passages], jsontext.dumps(wanted))
         found = {(row["id"], row["start"]): row for row in rows}
         hits = {}
         for passage in passages:
