@@ -41,7 +41,7 @@ def test_the_index_changes_in_the_writers_transaction(shop):
         UPDATE shop.docs SET year = 2000 WHERE id = 1""")
     assert found(shop.alice, "stamped") == ["1"]
     writer.do("TRUNCATE shop.docs")
-    assert (found(shop.alice, "canoe"), entries(shop), entries(shop, "(blocks|recent)")) == ([], 0, 0)
+    assert (found(shop.alice, "canoe"), entries(shop), entries(shop, "(blocks|recent|newest)")) == ([], 0, 0)
 
 
 def test_after_random_writes_the_index_equals_a_new_one(shop):
@@ -77,7 +77,7 @@ def test_after_random_writes_the_index_equals_a_new_one(shop):
         shop.postgres.rows(f"SELECT term, sum(length(postings)) FROM {table} GROUP BY term ORDER BY term")
         for table in index_tables(shop, "blocks")
     )
-    assert (followed, entries(shop, "recent")) == (fresh, 0)
+    assert (followed, entries(shop, "(recent|newest)")) == (fresh, 0)
 
 
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])

@@ -22,15 +22,17 @@ RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN doc_id COLLATE "C" ~ '^(?:0|[1-9][0-9]{0,17})$' THEN doc_id::bigint
             ELSE ('x' || encode(sha256(convert_to(doc_id, getdatabaseencoding())), 'hex'))::bit(64)::bigint | (1::bigint << 63) END;
 
--- What a service indexes: its table, language and columns, and in `fields` the SQL that reads doc_id, title and body.
+-- What a service indexes: its table, language and columns, and in `fields` the SQL that reads doc_id, title and body
+-- from the row `row_sql`.
 -- They are read from the service's anchor, a statement trigger that only create_search_service can attach.
 -- PostgreSQL keeps that trigger's table, columns and language right through renames, dumps and restores, and drops it
 -- with any of them. Its argument lists the places among its columns of the id, the title (or 0) and the texts.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_source(
-  prefix text, OUT relation oid, OUT language oid, OUT columns text[], OUT fields text
+  prefix text, row_sql text DEFAULT 't', OUT relation oid, OUT language oid, OUT columns text[], OUT fields text
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   anchor constant oid := to_regproc(format('data_agent_internal.%I', prefix || '_anchor'));
+  name text;
 BEGIN
   SELECT t.tgrelid,
          coalesce((SELECT refobjid FROM pg_depend  -- The catalog records no dependency on `simple`.
@@ -44,10 +46,12 @@ BEGIN
   WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = anchor AND d.classid = 'pg_trigger'::regclass;
   IF FOUND THEN
     fields := format(
-      'pg_catalog.concat(t.%I) COLLATE pg_catalog."C" AS doc_id, pg_catalog.concat(%s) COLLATE pg_catalog."C" AS title, '
-      'pg_catalog.concat_ws(%L, %s) COLLATE pg_catalog."C" AS body',
-      columns[1], coalesce('t.' || quote_ident(columns[2]), 'NULL'), E'\n\n',
-      (SELECT string_agg(format('t.%I', name), ', ') FROM unnest(columns[3:]) AS name));
+      'pg_catalog.concat(%s.%I) COLLATE pg_catalog."C" AS doc_id, pg_catalog.concat(%s) COLLATE pg_catalog."C" AS title, '
+      'pg_catalog.concat_ws(%L', row_sql, columns[1], coalesce(row_sql || '.' || quote_ident(columns[2]), 'NULL'), E'\n\n');
+    FOREACH name IN ARRAY columns[3:] LOOP
+      fields := fields || format(', %s.%I', row_sql, name);
+    END LOOP;
+    fields := fields || ') COLLATE pg_catalog."C" AS body';
   ELSIF anchor IS NOT NULL AND NOT EXISTS (SELECT FROM pg_proc WHERE oid = anchor) THEN
     RAISE 'a search index was built after this transaction took its snapshot'
     USING ERRCODE = 'serialization_failure', HINT = 'Retry the transaction.';
@@ -94,18 +98,18 @@ CREATE OR REPLACE FUNCTION data_agent_internal.search_follow(
   prefix text, relation oid, operation text, old_row anyelement, new_row anyelement
 ) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  source constant record := data_agent_internal.search_source(prefix);
-  read_row constant text := format(
-    'SELECT data_agent_internal.search_document(doc_id, title, body) FROM (SELECT %s FROM (SELECT ($1).*) AS t OFFSET 0) AS found',
-    source.fields);
+  source constant record := data_agent_internal.search_source(prefix, '($1)');
+  read_row constant text := 'SELECT ' || source.fields;
+  fields record;
   old_document bytea[];
   new_document bytea[];
 BEGIN
   -- Anyone may attach the row triggers' function to a table, since creating a partition needs that right. So rows from
   -- any table but the indexed one and its partitions are ignored.
-  IF source.relation IS DISTINCT FROM relation
-     AND NOT EXISTS (SELECT FROM pg_partition_ancestors(relation) WHERE relid = source.relation) THEN
-    RETURN;
+  IF source.relation IS DISTINCT FROM relation THEN
+    IF NOT EXISTS (SELECT FROM pg_partition_ancestors(relation) WHERE relid = source.relation) THEN
+      RETURN;
+    END IF;
   END IF;
   -- A subscription to all tables also brings the publisher's entries for this row.
   IF current_setting('session_replication_role') = 'replica' THEN
@@ -114,24 +118,30 @@ BEGIN
     END IF;
   END IF;
   IF operation <> 'INSERT' THEN
-    EXECUTE read_row INTO old_document USING old_row;
+    EXECUTE read_row INTO fields USING old_row;
+    old_document := data_agent_internal.search_document(fields.doc_id, fields.title, fields.body);
   END IF;
   IF operation <> 'DELETE' THEN
-    EXECUTE read_row INTO new_document USING new_row;
+    EXECUTE read_row INTO fields USING new_row;
+    new_document := data_agent_internal.search_document(fields.doc_id, fields.title, fields.body);
   END IF;
   PERFORM data_agent_internal.search_write(prefix, source.language, old_document, new_document);
 END
 $$;
 
+CREATE OR REPLACE FUNCTION data_agent_internal.search_tables(prefix text)
+RETURNS SETOF regclass LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT part FROM unnest('{_passages, _blocks, _recent, _newest, _vectors}'::text[]) AS suffix,
+                   to_regclass(format('data_agent_internal.%I', prefix || suffix)) AS part
+  WHERE part IS NOT NULL;
+END;
+
 -- Empties the index, for TRUNCATE.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_empty(prefix text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  EXECUTE format('TRUNCATE data_agent_internal.%I, data_agent_internal.%I, data_agent_internal.%I',
-                 prefix || '_passages', prefix || '_blocks', prefix || '_recent');
-  IF to_regclass(format('data_agent_internal.%I', prefix || '_vectors')) IS NOT NULL THEN
-    EXECUTE format('TRUNCATE data_agent_internal.%I', prefix || '_vectors');
-  END IF;
+  EXECUTE 'TRUNCATE ' || (SELECT string_agg(part::text, ', ') FROM data_agent_internal.search_tables(prefix) AS part);
 END
 $$;
 
@@ -146,8 +156,7 @@ DECLARE
   part record;
 BEGIN
   FOR part IN
-    SELECT oid::regclass AS name, relrowsecurity FROM unnest('{_passages, _blocks, _recent, _vectors}'::text[]) AS suffix
-    JOIN pg_class ON oid = to_regclass(format('data_agent_internal.%I', prefix || suffix))
+    SELECT name, relrowsecurity FROM data_agent_internal.search_tables(prefix) AS name JOIN pg_class ON oid = name
   LOOP
     PERFORM data_agent_internal.guard_table(part.name);
     IF part.relrowsecurity <> hidden THEN

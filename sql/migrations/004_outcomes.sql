@@ -63,4 +63,4 @@ DROP FUNCTION IF EXISTS data_agent_internal.write_history(json, json, json, json
 DROP FUNCTION IF EXISTS data_agent_internal.is_in_use(text);
 DROP FUNCTION IF EXISTS
   data_agent_internal.search_words, data_agent_internal.search_split, data_agent_internal.search_add,
-  data_agent_internal.search_remove;
+  data_agent_internal.search_remove, data_agent_internal.search_source(text);

@@ -1,7 +1,7 @@
 """search, and what brings a search service up to date."""
 
 from .. import jsontext, limits
-from ..backend import spi, sql_call
+from ..backend import catalog, spi, sql_call
 from ..backend.caller import Caller
 from ..definitions import blueprint, store
 from ..definitions.blueprint import Blueprint
@@ -29,7 +29,9 @@ def search(caller: Caller, name: str, query: str, max_results: str, filter_text:
     loaded = blueprint.load(caller, "search_service", name)
     service = Service(caller, loaded.root)
     reader = service.reader(filter_text and jsontext.parse(filter_text, "the filter", limits.SQL_BYTES))
-    hits = sql_call.current.run(service.search(reader, query, int(max_results), _embedder(service, loaded)))
+    embedder = _embedder(service, loaded)
+    meaning = sql_call.current.run(service.embed(query, embedder)) if embedder else None
+    hits = service.search(reader, query, int(max_results), meaning)
     for warning in service.warnings:
         spi.notice(warning)
     return jsontext.dumps(hits)
@@ -84,6 +86,7 @@ def _open_to_refresh(caller: Caller, name: str) -> tuple[Service, Blueprint]:
     if caller.is_read_only:
         message = "a search service cannot be refreshed in a read-only transaction"
         raise AgentError(Code.WRONG_STATE, message, "Refresh it on the primary, in a transaction that may write.")
+    catalog.forget_if_changed()  # Others may have changed the table since the last step.
     service = Service(caller, loaded.root)
     catching_up.lock(service)
     return service, loaded

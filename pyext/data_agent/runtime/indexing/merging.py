@@ -1,8 +1,8 @@
 """Moves postings from where they are quick to write to where they are quick to read.
 
-A write adds one row to the newest bucket for each passage. Every WRITES_PER_ROUND passages, the writer whose turn it
-is sorts that bucket's rows into the other buckets, by term, and merges a few of those into the blocks. So the work
-comes in small pieces, and a search has few recent rows to read.
+A write adds one row to the table `newest` for each passage. Every WRITES_PER_ROUND passages, the writer whose turn it
+is sorts those rows' postings by term into the buckets of the table `recent`, and merges a few buckets into the blocks.
+So the work comes in small pieces, and a search has few rows to read beside the blocks.
 
 A posting counts wherever it is, and a term may have two rows for one block. So a writer can skip every row that another
 transaction is moving, and never waits.
@@ -22,14 +22,17 @@ from .tables import Tables
 WRITES_PER_ROUND = 128
 BUCKETS_PER_ROUND = 2
 
+_TAKE_NEWEST = """
+DELETE FROM {index}_newest WHERE ctid = ANY (ARRAY(
+  SELECT ctid FROM {index}_newest WHERE number > $1 FOR UPDATE SKIP LOCKED))
+RETURNING passage, words, counts::text
+"""
 _TAKE_RECENT = """
 DELETE FROM {index}_recent WHERE ctid = ANY (ARRAY(
-  SELECT ctid FROM {index}_recent WHERE bucket = $1 AND number > $2 FOR UPDATE SKIP LOCKED))
+  SELECT ctid FROM {index}_recent WHERE bucket = $1 FOR UPDATE SKIP LOCKED))
 RETURNING postings::text
 """
-_ADD_RECENT = (
-    "INSERT INTO {index}_recent SELECT bucket, $1, postings::jsonb FROM unnest($2, $3) AS given (bucket, postings)"
-)
+_ADD_RECENT = "INSERT INTO {index}_recent SELECT unnest($1), unnest($2)::jsonb"
 _TAKE_BLOCKS = """
 DELETE FROM {index}_blocks WHERE ctid = ANY (ARRAY(
   SELECT found.ctid FROM unnest($1, $2) AS asked (term, block), LATERAL (
@@ -51,17 +54,11 @@ Blocks = dict[tuple[str, int], list[int]]
 _last_rounds: dict[str, tuple[str, int]] = {}
 
 
-def encode(by_term: dict[str, int]) -> str:
-    """A row of recent postings: a JSON object that gives each term's postings as 16 hexadecimal digits apiece."""
-    return json.dumps({term: f"{posting:016x}" for term, posting in by_term.items()}, ensure_ascii=False)
-
-
-def after_writes(tables: Tables, numbers: Iterable[int]) -> None:
-    """Does the rounds that fall to the writes with these numbers."""
-    for number in numbers:
-        if number % WRITES_PER_ROUND == 0:
-            first = number // WRITES_PER_ROUND * BUCKETS_PER_ROUND
-            _merge(tables, number, [(first + step) % postings.BUCKETS for step in range(BUCKETS_PER_ROUND)])
+def after_write(tables: Tables, number: int) -> None:
+    """Does a round if one falls to the write with this number."""
+    if number % WRITES_PER_ROUND == 0:
+        first = number // WRITES_PER_ROUND * BUCKETS_PER_ROUND
+        _merge(tables, number, [(first + step) % postings.BUCKETS for step in range(BUCKETS_PER_ROUND)])
 
 
 def merge_all(tables: Tables) -> None:
@@ -69,7 +66,7 @@ def merge_all(tables: Tables) -> None:
 
 
 def _merge(tables: Tables, number: int, buckets: Iterable[int]) -> None:
-    """Sorts the newest bucket into the others, and merges these buckets into the blocks."""
+    """Sorts the newest postings into their buckets, and merges these buckets into the blocks."""
     transaction, is_fresh = tables.query(_TRANSACTION)[0].values()
     # A transaction's own deleted rows stay in its way. A long COPY would read them all again in every round.
     earlier, after = _last_rounds.get(tables.prefix, ("", 0))
@@ -79,29 +76,31 @@ def _merge(tables: Tables, number: int, buckets: Iterable[int]) -> None:
         suppress(plpy.spiexceptions.SerializationFailure),
         nullcontext() if is_fresh else plpy.subtransaction(),
     ):
-        _sort_into_buckets(tables, number, after if earlier == transaction else 0)
+        _sort_into_buckets(tables, after if earlier == transaction else 0)
         for bucket in buckets:
-            blocks: Blocks = defaultdict(list)
-            for term, digits in _take_recent(tables, bucket, 0).items():
-                for block, low_half in struct.iter_unpack(">II", bytes.fromhex(digits)):
-                    blocks[term, block].append(low_half)
-            add_to_blocks(tables, blocks)
+            _merge_bucket(tables, bucket)
 
 
-def _take_recent(tables: Tables, bucket: int, after: int) -> dict[str, str]:
+def _sort_into_buckets(tables: Tables, after: int) -> None:
     by_term = defaultdict(list)
-    for row in tables.query(_TAKE_RECENT, ("smallint", bucket), ("bigint", after)):
-        for term, digits in json.loads(row["postings"]).items():
-            by_term[term].append(digits)
-    return {term: "".join(pieces) for term, pieces in by_term.items()}
-
-
-def _sort_into_buckets(tables: Tables, number: int, after: int) -> None:
+    for row in tables.query(_TAKE_NEWEST, ("bigint", after)):
+        shared = postings.without_count(row["passage"], row["words"])
+        for term, count in json.loads(row["counts"]).items():
+            by_term[term].append(shared | count << postings.LENGTH_BITS)
     buckets: dict[int, dict[str, str]] = defaultdict(dict)
-    for term, digits in _take_recent(tables, postings.NEWEST_BUCKET, after).items():
-        buckets[postings.bucket_of(term)][term] = digits
+    for term, found in by_term.items():
+        buckets[postings.bucket_of(term)][term] = struct.pack(f">{len(found)}Q", *found).hex()
     rows = [json.dumps(each, ensure_ascii=False) for each in buckets.values()]
-    tables.query(_ADD_RECENT, ("bigint", number), ("smallint[]", list(buckets)), ("text[]", rows))
+    tables.query(_ADD_RECENT, ("smallint[]", list(buckets)), ("text[]", rows))
+
+
+def _merge_bucket(tables: Tables, bucket: int) -> None:
+    blocks: Blocks = defaultdict(list)
+    for row in tables.query(_TAKE_RECENT, ("smallint", bucket)):
+        for term, digits in json.loads(row["postings"]).items():
+            for block, low_half in struct.iter_unpack(">II", bytes.fromhex(digits)):
+                blocks[term, block].append(low_half)
+    add_to_blocks(tables, blocks)
 
 
 def add_to_blocks(tables: Tables, blocks: Blocks) -> None:

@@ -24,21 +24,24 @@ PASSAGE_TO_BLOCK_SHIFT = BLOCK_SHIFT - PASSAGE_SHIFT
 # Every passage holds this term, so its postings give the number of passages and their total length.
 EVERY_PASSAGE = ""
 
-# Recent postings are stored in this many buckets, by term. The newest are in a bucket of their own.
+# Recent postings are stored in this many buckets, by term.
 BUCKETS = 128
-NEWEST_BUCKET = -1
 
 
 def bucket_of(term: str) -> int:
     return zlib.crc32(term.encode()) % BUCKETS
 
 
-def of_passage(passage: int, counts: dict[str, int], length: int) -> dict[str, int]:
-    """The passage's posting for each term. Counts and lengths are capped where BM25 hardly tells them apart."""
-    shared = passage << PASSAGE_SHIFT | min(length, MOST_LENGTH)
-    return {
-        term: shared | (count if count < MOST_COUNT else MOST_COUNT) << LENGTH_BITS for term, count in counts.items()
-    }
+def without_count(passage: int, length: int) -> int:
+    """What all of a passage's postings have in common."""
+    return passage << PASSAGE_SHIFT | length
+
+
+def capped(counts: dict[str, int]) -> dict[str, int]:
+    """BM25 hardly tells larger counts apart."""
+    if max(counts.values()) <= MOST_COUNT:
+        return counts
+    return {term: min(count, MOST_COUNT) for term, count in counts.items()}
 
 
 def settle(postings: Sequence[int]) -> tuple[list[int], list[int]]:

@@ -4,6 +4,9 @@ from typing import Any
 
 import plpy
 
+# An argument's type and its value.
+Typed = tuple[str, object]
+
 _plans: dict[tuple[str, str], Any] = {}
 
 
@@ -11,8 +14,8 @@ class Tables:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
 
-    def query(self, template: str, *typed: tuple[str, object]) -> Any:
-        """Runs a statement from a kept plan. Each argument is a type's name and a value."""
+    def query(self, template: str, *typed: Typed) -> Any:
+        """Runs a statement from a kept plan."""
         if not (plan := _plans.get((self.prefix, template))):
             sql = template.format(index=f"data_agent_internal.{self.prefix}")
             plan = _plans[self.prefix, template] = plpy.prepare(sql, [name for name, _ in typed])

@@ -1,38 +1,39 @@
 """Adds rows to an index, and removes them."""
 
+import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from . import merging, passages, postings, words
-from .tables import Tables
+from .tables import Tables, Typed
 
 TITLE_CHARACTERS = 300
 # The server can notice a cancel only between two such groups of passages.
-_PASSAGES_AT_ONCE = 256
+_ANALYSED_AT_ONCE = 256
 
-_ADD_PASSAGES = """
+_ADD_PASSAGE = """
 INSERT INTO {index}_passages (place, words, is_html, digest, doc_key, doc_id, spans, terms)
-SELECT place, words, is_html, digest, data_agent_internal.search_key(doc_id), doc_id, spans::integer[], terms
-FROM unnest($1, $2, $3, $4, $5, $6, $7) AS given (place, words, is_html, digest, doc_id, spans, terms)
-RETURNING id
+VALUES ($1, $2, $3, $4, data_agent_internal.search_key($5), $5, $6, $7) RETURNING id, words
 """
-_PASSAGE_TYPES = ("integer[]", "smallint[]", "boolean[]", "bytea[]", "text[]", "text[]", "bytea[]")
+_ADD_PASSAGE_TO_NEWEST = f"""
+WITH added AS ({_ADD_PASSAGE})
+INSERT INTO {{index}}_newest (passage, words, counts) SELECT id, words, $8 FROM added RETURNING number
+"""
 # Identical rows have a copy each. The oldest goes, which is also the one that a refresh would remove.
 _FIND_PASSAGES = """
 SELECT min(id) AS id FROM {index}_passages
 WHERE doc_key = data_agent_internal.search_key($1) AND digest = $2 GROUP BY place
 """
-_REMOVE_PASSAGES = "DELETE FROM {index}_passages WHERE id = ANY ($1) RETURNING id, words, terms"
+_REMOVE_PASSAGE = "DELETE FROM {index}_passages WHERE id = $1 RETURNING words, terms"
+_ADD_REMOVAL = "INSERT INTO {index}_newest (passage, words, counts) VALUES ($1, $2, $3) RETURNING number"
 _REMOVE_VECTORS = "SELECT data_agent_internal.search_remove_vectors($1, $2)"
-_ADD_NEWEST = f"""
-INSERT INTO {{index}}_recent SELECT {postings.NEWEST_BUCKET}, nextval('{{index}}_writes'), unnest($1)::jsonb
-RETURNING number
-"""
 
 # A row's id, title, text and digest, as search_document in sql/internal/060_search.sql gives them.
 Document = Sequence[bytes]
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def text_of(stored: bytes) -> str:
@@ -44,26 +45,22 @@ def follow(prefix: str, language: int, old: Document | None, new: Document | Non
     """Updates the index for one changed row. It changes nothing that another row's writer needs."""
     tables = Tables(prefix)
     if old:
-        remove(
-            tables, [row["id"] for row in tables.query(_FIND_PASSAGES, ("text", text_of(old[0])), ("bytea", old[3]))]
-        )
+        found = tables.query(_FIND_PASSAGES, ("text", text_of(old[0])), ("bytea", old[3]))
+        remove(tables, [row["id"] for row in found])
     if new:
-        for group in _add_passages(tables, language, [new]):
-            _add_newest(tables, list(group.values()))
+        for values, counts in _analyse(language, [new]):
+            added = tables.query(_ADD_PASSAGE_TO_NEWEST, *values, ("jsonb", _to_json(counts)))
+            merging.after_write(tables, added[0]["number"])
 
 
 def remove(tables: Tables, ids: list[int]) -> None:
     """Removes these passages, with their postings and vectors."""
-    for start in range(0, len(ids), _PASSAGES_AT_ONCE):
-        group = ("bigint[]", ids[start : start + _PASSAGES_AT_ONCE])
-        removals = [
-            postings.of_passage(
-                row["id"], dict.fromkeys([*_unpack(row["terms"]), postings.EVERY_PASSAGE], 0), row["words"]
-            )
-            for row in tables.query(_REMOVE_PASSAGES, group)
-        ]
-        _add_newest(tables, removals)
-        tables.query(_REMOVE_VECTORS, ("text", tables.prefix), group)
+    for passage in ids:
+        for gone in tables.query(_REMOVE_PASSAGE, ("bigint", passage)):
+            counts = _to_json(dict.fromkeys(_unpack(gone["terms"]), 0))
+            added = tables.query(_ADD_REMOVAL, ("bigint", passage), ("smallint", gone["words"]), ("jsonb", counts))
+            merging.after_write(tables, added[0]["number"])
+    tables.query(_REMOVE_VECTORS, ("text", tables.prefix), ("bigint[]", ids))
 
 
 class Loader:
@@ -76,56 +73,48 @@ class Loader:
         self._waiting: dict[str, list[int]] = defaultdict(list)
 
     def add(self, documents: list[Document]) -> None:
-        for group in _add_passages(self._tables, self._language, documents):
-            for passage, by_term in group.items():
-                if (block := passage >> postings.PASSAGE_TO_BLOCK_SHIFT) != self._block:
-                    self.finish()
-                    self._block = block
-                waiting = self._waiting
-                for term, posting in by_term.items():
-                    waiting[term].append(posting & postings.IN_BLOCK_MASK)
+        for values, counts in _analyse(self._language, documents):
+            added = self._tables.query(_ADD_PASSAGE, *values)[0]
+            shared = postings.without_count(added["id"], added["words"])
+            if (block := shared >> postings.BLOCK_SHIFT) != self._block:
+                self.finish()
+                self._block = block
+            low_half, waiting = shared & postings.IN_BLOCK_MASK, self._waiting
+            for term, count in counts.items():
+                waiting[term].append(low_half | count << postings.LENGTH_BITS)
 
     def finish(self) -> None:
         merging.add_to_blocks(self._tables, {(term, self._block): each for term, each in self._waiting.items()})
         self._waiting = defaultdict(list)
 
 
-def _add_newest(tables: Tables, by_passage: list[dict[str, int]]) -> None:
-    rows = tables.query(_ADD_NEWEST, ("text[]", [merging.encode(each) for each in by_passage]))
-    merging.after_writes(tables, [row["number"] for row in rows])
-
-
-def _split(documents: list[Document]) -> Iterator[tuple[str, bytes, int, passages.Passage, str]]:
-    """Each passage, with its row's id and digest, its place in the row, and the text to index."""
-    for doc_id, title, body, digest in documents:
+def _split(documents: list[Document]) -> Iterator[tuple[Document, int, passages.Passage, str]]:
+    """Each passage, with its row, its place in the row, and the text to index."""
+    for document in documents:
+        doc_id, title, body, _ = document
         # A title's words count twice in each of its row's passages.
-        opening = (passages.visible(text_of(title))[:TITLE_CHARACTERS] + "\n") * 2 if title else ""
+        opening = (passages.visible(text_of(title))[:TITLE_CHARACTERS] + "\n") * 2
         for place, passage in enumerate(passages.split(text_of(body)) if doc_id else []):
-            yield text_of(doc_id), digest, place, passage, opening + passage.text
+            yield document, place, passage, opening + passage.text
 
 
-def _add_passages(tables: Tables, language: int, documents: list[Document]) -> Iterator[dict[int, dict[str, int]]]:
-    """Stores the rows' passages. Yields a group at a time, with each passage's postings under its id."""
+def _analyse(language: int, documents: list[Document]) -> Iterator[tuple[list[Typed], dict[str, int]]]:
+    """For each passage, the arguments of _ADD_PASSAGE, and its terms with their counts."""
     pieces = _split(documents)
-    while group := list(islice(pieces, _PASSAGES_AT_ONCE)):
+    while group := list(islice(pieces, _ANALYSED_AT_ONCE)):
         counted = words.count(language, [text for *_, text in group])
-        rows = [
-            (
-                place,
-                min(length, postings.MOST_LENGTH),
-                passage.is_html,
-                digest,
-                doc_id,
-                _array(passage.spans),
-                _pack(counts),
-            )
-            for (doc_id, digest, place, passage, _), (counts, length) in zip(group, counted, strict=True)
-        ]
-        stored = tables.query(_ADD_PASSAGES, *zip(_PASSAGE_TYPES, map(list, zip(*rows, strict=True)), strict=True))
-        yield {
-            row["id"]: postings.of_passage(row["id"], counts | {postings.EVERY_PASSAGE: 1}, length)
-            for row, (counts, length) in zip(stored, counted, strict=True)
-        }
+        for ((doc_id, _, _, digest), place, passage, _), (counts, length) in zip(group, counted, strict=True):
+            counts[postings.EVERY_PASSAGE] = 1
+            values: list[Typed] = [
+                ("integer", place),
+                ("smallint", min(length, postings.MOST_LENGTH)),
+                ("boolean", passage.is_html),
+                ("bytea", digest),
+                ("text", text_of(doc_id)),
+                ("integer[]", passage.spans),
+                ("bytea", _pack(counts)),
+            ]
+            yield values, postings.capped(counts)
 
 
 def _pack(terms: Iterable[str]) -> bytes:
@@ -136,7 +125,3 @@ def _pack(terms: Iterable[str]) -> bytes:
 
 def _unpack(packed: bytes) -> list[str]:
     return zlib.decompress(packed, wbits=-9).decode().split(" ")
-
-
-def _array(numbers: list[int]) -> str:
-    return "{" + ",".join(map(str, numbers)) + "}"

@@ -26,11 +26,10 @@ class Progress(Struct):
     rows: int
 
 
-@privileged
 def progress(index: Index) -> Progress | None:
     """None once the index is built."""
     sql = "SELECT last_id, rows FROM data_agent_internal.search_builds WHERE definition_id = $1::uuid"
-    return next((Progress(**row) for row in spi.query(sql, index.definition_id)), None)
+    return next((Progress(**row) for row in index.reading(lambda: spi.query(sql, index.definition_id))), None)
 
 
 @privileged

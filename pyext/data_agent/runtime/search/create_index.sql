@@ -23,19 +23,28 @@ CREATE TABLE {index}_blocks (
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX ON {index}_blocks (term, block);
 
--- Postings on their way to the blocks, as runtime/indexing/merging.py describes. Its rows are few and short-lived.
+-- These two hold postings on their way to the blocks, as runtime/indexing/merging.py describes. Their rows are few and
+-- short-lived.
+CREATE SEQUENCE {index}_writes;
+CREATE TABLE {index}_newest (
+  number bigint DEFAULT nextval('{index}_writes') PRIMARY KEY,
+  passage bigint NOT NULL,
+  words smallint NOT NULL,
+  counts jsonb NOT NULL  -- of each term, which are all 0 if the passage was removed
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+ALTER SEQUENCE {index}_writes OWNED BY {index}_newest.number;
+
 CREATE TABLE {index}_recent (
   bucket smallint NOT NULL,
-  number bigint NOT NULL,  -- of the write that made the row
-  postings jsonb NOT NULL
-) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
-CREATE INDEX ON {index}_recent (bucket, number);
-CREATE SEQUENCE {index}_writes OWNED BY {index}_recent.number;
+  postings jsonb NOT NULL  -- of each term, as 16 hexadecimal digits apiece
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+CREATE INDEX ON {index}_recent (bucket);
 
 -- Compression would save little, and slow every search. Without a replica identity, a publication for all tables would
--- forbid deleting these rows.
+-- forbid deleting rows.
 ALTER TABLE {index}_blocks ALTER postings SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;
 ALTER TABLE {index}_recent ALTER postings SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;
+ALTER TABLE {index}_newest ALTER counts SET STORAGE EXTERNAL;
 
 -- Each index has its own trigger functions. We may not drop triggers from a user's table, but dropping these does that.
 CREATE OR REPLACE FUNCTION {index}_follow() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .. import names
-from ..backend import spi
+from ..backend import catalog, spi
 from ..backend.caller import Caller
 from ..definitions.draft import Draft, Spec
 from ..definitions.store import Definition
@@ -146,6 +146,7 @@ def _build(
     found = source.locate(index.prefix)
     if not found or found.relation != table.oid or found.hides_rows:
         raise AgentError(Code.WRONG_STATE, f"{table.name} was altered meanwhile", "Try again.")
+    catalog.forget_if_changed()
     index.protect()
     building.record(index, building.Progress(None, 0))
     _fill(draft.caller, definition, fills_now)

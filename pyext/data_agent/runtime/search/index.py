@@ -1,8 +1,7 @@
 """One service's keyword index. Only our own SQL runs here, through the gateway."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -12,6 +11,7 @@ from ..backend.timeouts import time_limit
 from ..indexing import merging, postings, writing
 from ..indexing.tables import Tables
 
+Result = TypeVar("Result")
 # The score of each passage, by its id, best first.
 Scores = dict[int, float]
 
@@ -73,6 +73,7 @@ class Index:
         self.name = f"data_agent_internal.{self.prefix}"
         self.seconds = seconds
         self.tables = Tables(self.prefix)
+        self._is_reading = False
 
     @staticmethod
     def with_prefix(prefix: str, seconds: float) -> "Index | None":
@@ -82,12 +83,20 @@ class Index:
     def sql(self, template: str, **places: object) -> str:
         return template.format(index=self.name, prefix=self.prefix, **places)
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Reads in a subtransaction that is rolled back, so that the planner's settings end with it."""
+    def reading(self, read: Callable[[], Result]) -> Result:
+        """Calls a function that reads the index and nothing else. Calls inside share its trip through the gateway."""
+        return read() if self._is_reading else self._read_in_gateway(read)
+
+    @privileged
+    def _read_in_gateway(self, read: Callable[[], Result]) -> Result:
+        # The subtransaction is rolled back, so that the planner's settings end with it.
         with spi.subtransaction(keep=False), time_limit(self.seconds):
             spi.query(_PLANNER, *_OUR_PLANNER)
-            yield
+            self._is_reading = True
+            try:
+                return read()
+            finally:
+                self._is_reading = False
 
     @privileged
     def create(self) -> None:
@@ -125,7 +134,9 @@ class Index:
             level = spi.value("SELECT current_setting('client_min_messages')")
             spi.query("SELECT set_config('client_min_messages', 'warning', true)")
             spi.execute(f"DROP FUNCTION IF EXISTS {self.name}_follow, {self.name}_anchor CASCADE")
-            spi.execute(f"DROP TABLE IF EXISTS {self.name}_passages, {self.name}_blocks, {self.name}_recent")
+            spi.execute(
+                f"DROP TABLE IF EXISTS {self.name}_passages, {self.name}_blocks, {self.name}_recent, {self.name}_newest"
+            )
             spi.query("SELECT set_config('client_min_messages', $1, true)", level)
 
     @privileged
@@ -135,10 +146,8 @@ class Index:
             "SELECT FROM data_agent_internal.definitions WHERE id = $1::uuid FOR NO KEY UPDATE", self.definition_id
         )
 
-    @privileged
     def _read(self, template: str, *arguments: object, **places: object) -> Sequence[spi.Row]:
-        with self.reading():
-            return spi.query(self.sql(template, **places), *arguments)
+        return self.reading(lambda: spi.query(self.sql(template, **places), *arguments))
 
     def _value(self, template: str, *arguments: object) -> Any:
         return next(iter(self._read(template, *arguments)[0].values()))
@@ -148,17 +157,16 @@ class Index:
         return self._read(
             spi.statement(__file__, "terms"),
             *(terms, [postings.bucket_of(term) for term in terms], most_postings),
-            newest_bucket=postings.NEWEST_BUCKET,
+            passage_shift=postings.PASSAGE_SHIFT,
+            length_bits=postings.LENGTH_BITS,
             read_blocks=self.sql(spi.statement(__file__, "read_blocks")),
         )
 
-    def blocks(self, term: str, numbers: list[int] | None) -> tuple[bytes | None, bytes | None]:
+    def blocks(self, term: str, numbers: list[int] | None) -> spi.Row:
         """The term's blocks with these numbers, or all of them, as read_blocks.sql gives them."""
         among = "" if numbers is None else " AND block = ANY ($2::integer[])"
-        row = self._read(f'{spi.statement(__file__, "read_blocks")} WHERE term = $1 COLLATE "C"{among}', term, numbers)[
-            0
-        ]
-        return row["sizes"], row["postings"]
+        sql = f'{spi.statement(__file__, "read_blocks")} WHERE term = $1 COLLATE "C"{among}'
+        return self._read(sql, term, numbers)[0]
 
     def passages_of(self, keys: str) -> bytes | None:
         """The passages of the rows with these keys. Each is given as a posting, for its id and its length."""

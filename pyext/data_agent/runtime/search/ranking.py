@@ -13,11 +13,12 @@ from .vectors import MAX_EF_SEARCH, Vectors
 # A hybrid ranking combines this many of the best passages by keyword with as many of the best by meaning.
 FUSION_DEPTH = 250
 
+# For a hybrid ranking, the service's vectors and the query's.
+Meaning = tuple[Vectors, str]
+
 
 class Ranker:
-    """`meaning` is the service's vectors and the query's, if the ranking is hybrid."""
-
-    def __init__(self, index: Index, reader: RowReader, asked: set[str], meaning: tuple[Vectors, str] | None) -> None:
+    def __init__(self, index: Index, reader: RowReader, asked: set[str], meaning: Meaning | None) -> None:
         every, found = terms.look_up(index, list(asked))
         self._scope = scope = scope_of(index, reader, every.passages)
         self._by_keyword = (

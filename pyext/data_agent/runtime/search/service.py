@@ -16,8 +16,8 @@ from ..models.client import Client
 from . import building, columns, filters, source
 from .columns import Column
 from .embedding import Embedder
-from .index import Index
-from .ranking import Ranker
+from .index import Index, IndexedPassage, Scores
+from .ranking import Meaning, Ranker
 from .scopes import best_of, rows_show
 from .source import Hit, RowReader
 from .vectors import Vectors
@@ -43,7 +43,7 @@ class Service:
         self.config = definition.read(ServiceConfig)
         self.index = Index(definition.id, seconds)
         self.warnings: list[str] = []
-        if not (found := source.locate(self.index.prefix)):
+        if not (found := source.locate_for(caller, self.index.prefix)):
             message = f"{definition} has lost its table, or a column, language or trigger that it needs"
             hint = "Its owner can create it again with replace => true, or drop it."
             raise AgentError(Code.WRONG_STATE, message, hint)
@@ -70,18 +70,36 @@ class Service:
         conditions = [filters.condition(each, self.attributes) for each in given if each not in (None, {})]
         return RowReader(self.caller, self.source, self.index.seconds, " AND ".join(conditions))
 
-    async def search(self, reader: RowReader, query: str, count: int, embedder: Embedder | None) -> list[Hit]:
-        limits.check_size("the query", len(query.encode()), QUERY_BYTES)
-        meaning = await self._embed(query, embedder) if embedder and query.strip() else None
+    async def embed(self, query: str, embedder: Embedder | None) -> Meaning | None:
+        """None if the search is to go by keyword alone."""
+        _check_size(query)
+        if not embedder or not query.strip() or not (vectors := Vectors(self.index, embedder.identity)).dimensions:
+            return None
+        seconds = min(QUERY_EMBEDDING_SECONDS, self.index.seconds / 2)
+        try:
+            return vectors, jsontext.dumps((await embedder.embed([query], seconds, vectors.dimensions))[0])
+        except AgentError as error:
+            self.warnings.append(f"The search went by keyword alone, because {error.message}")
+            return None
+
+    def search(self, reader: RowReader, query: str, count: int, meaning: Meaning | None) -> list[Hit]:
+        _check_size(query)
+        (asked,) = self.terms([query])
+
+        def rank() -> tuple[Ranker, Scores, list[IndexedPassage]]:
+            self.require_built()
+            ranker = Ranker(self.index, reader, asked, meaning)
+            ranked = ranker.best(count)
+            return ranker, ranked, self.index.by_id(list(ranked))
+
         # The lock on the table ends with this subtransaction, so a long run does not keep TRUNCATE waiting.
         with spi.subtransaction(keep=False):
             self.source.lock(self.caller, self.index.seconds)
-            self.require_built()
-            ranking = Ranker(self.index, reader, self.terms([query])[0], meaning).best
-            ranked = ranking(count)
-            hits = reader.read(self.index.by_id(list(ranked)))
+            # Where some rows are hidden, ranking also reads the table, which must never be done through the gateway.
+            ranker, ranked, passages = rank() if reader.sees_only_some_rows else self.index.reading(rank)
+            hits = reader.read(passages)
             if len(hits) < len(ranked):  # An entry can outlive its row, as when a partition is dropped.
-                ranked = best_of(ranking, partial(rows_show, self.index, reader, True), count)
+                ranked = best_of(ranker.best, partial(rows_show, self.index, reader, True), count)
                 hits = reader.read(self.index.by_id(list(ranked)))
         return [structs.replace(hits[passage], score=score) for passage, score in ranked.items() if passage in hits]
 
@@ -95,13 +113,6 @@ class Service:
             message = f"{self._definition} is still being built: {building.describe(progress.rows, self.source)}"
             raise AgentError(Code.WRONG_STATE, message, building.remedy(self._definition))
 
-    async def _embed(self, query: str, embedder: Embedder) -> tuple[Vectors, str] | None:
-        vectors = Vectors(self.index, embedder.identity)
-        if not vectors.dimensions:
-            return None
-        seconds = min(QUERY_EMBEDDING_SECONDS, self.index.seconds / 2)
-        try:
-            return vectors, jsontext.dumps((await embedder.embed([query], seconds, vectors.dimensions))[0])
-        except AgentError as error:
-            self.warnings.append(f"The search went by keyword alone, because {error.message}")
-            return None
+
+def _check_size(query: str) -> None:
+    limits.check_size("the query", len(query.encode()), QUERY_BYTES)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .. import jsontext, names
-from ..backend import spi
+from ..backend import catalog, spi
 from ..backend.caller import Caller
 from ..backend.timeouts import time_limit
 from ..errors import AgentError, Code
@@ -83,6 +83,12 @@ def locate(prefix: str) -> SourceTable | None:
     """The table that an index follows, or None if that table or its anchor trigger is gone."""
     rows = spi.query(spi.statement(__file__, "locate"), prefix)
     return SourceTable(**rows[0]) if rows else None
+
+
+def locate_for(caller: Caller, prefix: str) -> SourceTable | None:
+    """The same, from the cache of the catalog. It is a copy, because `lock` changes it."""
+    found = catalog.remembered(caller, ("search source", prefix), lambda: locate(prefix))
+    return found and structs.replace(found)
 
 
 class Hit(Struct):

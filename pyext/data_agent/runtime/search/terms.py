@@ -20,7 +20,7 @@ class Term:
         self.passages: int = row["passages"]
         self._stored_words: int = row["words"]
         self.is_short = self.passages <= SHORT_TERM and self.text != postings.EVERY_PASSAGE
-        self._blocks = row["sizes"], row["postings"]
+        self._row = row
         self._recent = from_bigints(row["recent"])
         if len(self._recent):
             self.passages += int(self._signs.sum())
@@ -40,13 +40,15 @@ class Term:
         numbers = (
             None if near is None else np.flatnonzero(np.bincount(near >> postings.PASSAGE_TO_BLOCK_SHIFT)).tolist()
         )
-        sizes, packed = self._blocks if self.is_short else self._index.blocks(self.text, numbers)
-        blocks = np.frombuffer(sizes or b"", ">i4").astype(np.int64)
+        row = self._row if self.is_short else self._index.blocks(self.text, numbers)
+        blocks = np.frombuffer(row["sizes"] or b"", ">i4").astype(np.int64)
         found = (blocks[::2] << postings.BLOCK_SHIFT).repeat(blocks[1::2] >> 2)
-        found |= np.frombuffer(packed or b"", "<u4")
+        found |= np.frombuffer(row["postings"] or b"", "<u4")
         if len(self._recent):
             found = np.concatenate((found, self._recent))
         found.sort(kind="stable")  # This kind takes one pass if they are in order already.
+        if not len(self._recent) and not row["has_removals"]:
+            return found
         # A removal sorts just before the posting that it cancels. A posting is here twice if a writer has merged it
         # into a block since the recent ones were read.
         ids = found >> postings.PASSAGE_SHIFT

@@ -105,23 +105,24 @@ class Vectors:
         sql = f"SELECT count(*) FROM {self._index.name}_passages WHERE {self._is_missing}"
         return int(spi.execute(sql)[0]["count"])
 
-    @privileged
     def nearest(self, vector: str, count: int, among: str | None = None) -> Scores:
         """The most similar passages by cosine: approximate, from the HNSW index, but exact `among` given passages.
 
         It returns fewer than `count` only if there are no more.
         """
+        return self._index.reading(lambda: self._nearest(vector, count, among))
+
+    def _nearest(self, vector: str, count: int, among: str | None) -> Scores:
         # OFFSET 0 keeps the planner from using the HNSW index.
         exact = f"(SELECT * FROM {self._table} WHERE {{}} OFFSET 0) AS v"
-        with self._index.reading():
-            if among:
-                return self._nearest_in(exact.format("passage = ANY ($3::bigint[])"), vector, count, among)
-            spi.query("SELECT set_config('hnsw.ef_search', $1, true)", min(2 * count, MAX_EF_SEARCH))
-            spi.query(_SCAN_ITERATIVELY)
-            found = self._nearest_in(self._table, vector, count)
-            # The index keeps deleted vectors until VACUUM, and they count towards its limits: hnsw.ef_search, or in an
-            # iterative scan hnsw.max_scan_tuples and memory. So a short result does not prove that there are no more.
-            return found if len(found) == count else self._nearest_in(exact.format("true"), vector, count)
+        if among:
+            return self._nearest_in(exact.format("passage = ANY ($3::bigint[])"), vector, count, among)
+        spi.query("SELECT set_config('hnsw.ef_search', $1, true)", min(2 * count, MAX_EF_SEARCH))
+        spi.query(_SCAN_ITERATIVELY)
+        found = self._nearest_in(self._table, vector, count)
+        # The index keeps deleted vectors until VACUUM, and they count towards its limits: hnsw.ef_search, or in an
+        # iterative scan hnsw.max_scan_tuples and memory. So a short result does not prove that there are no more.
+        return found if len(found) == count else self._nearest_in(exact.format("true"), vector, count)
 
     def _nearest_in(self, rows: str, vector: str, count: int, *arguments: str) -> Scores:
         distance = f"embedding OPERATOR({self._schema}.<=>) (SELECT $1::{self._type})"
