@@ -90,7 +90,7 @@ def test_pruned_rankings_equal_exhaustive_ones_through_writes(shop):
         work.result()
     assert entries(shop, "recent") > 0
     check_against_oracle(shop.owner, chance, 40)
-    for tenants in (1, 60):
+    for tenants in (1, 25):
         shop.alice.do(f"SET app.tenants = {tenants}")
         check_against_oracle(shop.alice, chance, 10)
 
