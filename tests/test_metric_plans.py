@@ -119,6 +119,17 @@ def test_a_column_that_the_time_decides_is_found_in_the_rows(dated, time):
         before("month", filters=["current"])
 
 
+def test_a_stored_year_with_a_mistyped_row_still_cannot_hide_the_period_before(db):
+    db.postgres.do("""
+        CREATE TABLE sold AS SELECT day::date, extract(year FROM day)::int AS fiscal_year, 1 AS n
+        FROM generate_series(timestamp '2023-11-01', '2024-02-01', '1 day') AS day;
+        INSERT INTO sold VALUES ('2023-11-05', 2024, 1)""")
+    analyst(db.postgres, {"tables": [table("sold", dimensions=["day", "fiscal_year"], metrics=["units = sum(n)"])]})
+    this_year = [{"name": "fiscal_year", "values": [2024]}]
+    with raises("22023", "could hide the period before"):
+        compiled(db.postgres, metrics=["previous(units)"], dimensions=["day"], time_grain="month", filters=this_year)
+
+
 def test_a_column_that_every_period_has_applies_to_the_period_before_too(dated):
     days = {n: date(2023, 1, 1) + timedelta(days=n // 2) for n in range(1462)}
     for name, value, holds in [

@@ -28,7 +28,7 @@ def of_table(table: ResultTable) -> Json:
 
 
 def _with_percentages(table: ResultTable, rows: list[list[Cell]]) -> list[list[Cell]]:
-    """Given the fraction 0.0029, a small model writes 0.00%, and the check on figures cannot know better."""
+    """Given the fraction 0.0029, a small model writes 0.00%."""
     names = {name for name, format in table.formats.items() if format.style == "percent"}
     if not names:
         return rows

@@ -98,6 +98,7 @@ class Relations:
             identity=key or list(table.row_address),
             is_identity_hidden=not key,
             named_keys=[key],
+            times={name for name, column in table.columns.items() if column.family in ("date", "timestamp")},
             counts_once=partial(_counts_once, self._model, table),
         )
 

@@ -15,6 +15,7 @@ from . import conditions
 from .conditions import Condition
 
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_NAMES_A_PERIOD = re.compile(r"(?:^|[_ ])(?:year|quarter|month|week|fiscal|fy|[yqm]td)(?:$|[_ ])", re.IGNORECASE)
 # A week's first day is a Monday, and so is the day this many weeks before.
 _WEEKS_IN = {"week": 1, "quarter": 13, "year": 52}
 # A filter with one of these operators can leave out the period before one that it keeps.
@@ -73,7 +74,7 @@ def distance(period: Group, calculation: Calculation) -> Distance:
 
 
 def follows_from(model: SemanticModel, column: Column, time: Column) -> bool:
-    """Whether the model's keys and expressions show that the time decides the column's value, as it decides a year."""
+    """Whether the model shows that the time decides the column's value, as it decides a year."""
     ways_in = [way for way in model.equality_joins if way.target == time.table]
     has_one_row_a_day = time.family == "date" and (time.unique or model.tables[time.table].enforces([time.name]))
     keys = [
@@ -88,7 +89,9 @@ def follows_from(model: SemanticModel, column: Column, time: Column) -> bool:
             calendars.append(way.target)
     if any(column.table in joins.reach(model, calendar) for calendar in calendars):
         return True
-    return any(_is_computed_from(column, each) for each in (time, *keys))
+    # A few mistyped rows would make a stored year look like a region to the test of the rows, so its name counts too.
+    names_a_period = column.table == time.table and not column.is_fact and bool(_NAMES_A_PERIOD.search(column.name))
+    return names_a_period or any(_is_computed_from(column, each) for each in (time, *keys))
 
 
 def _is_computed_from(column: Column, other: Column) -> bool:
