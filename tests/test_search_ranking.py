@@ -3,11 +3,12 @@
 import math
 import random
 from collections import Counter, defaultdict
+from unittest.mock import ANY
 
 import pytest
 
 from support.database import in_background
-from support.searching import define, entries, hits
+from support.searching import define, entries, hits, index_tables, refresh
 
 WORDS = [first + second for first in "bcdfghjklm" for second in "aeiou"]
 # The commonest words are in most rows, so their postings are long and span several blocks.
@@ -93,6 +94,21 @@ def test_pruned_rankings_equal_exhaustive_ones_through_writes(shop):
     for tenants in (1, 25):
         shop.alice.do(f"SET app.tenants = {tenants}")
         check_against_oracle(shop.alice, chance, 10)
+
+
+def test_a_few_removals_leave_a_large_block_unwritten_and_many_are_merged_into_it(shop):
+    chance = random.Random(9)
+    fill(shop, chance, 2000)
+    rows = f"SELECT xmin::text, passages FROM {index_tables(shop, 'blocks')[0]} WHERE term = '' ORDER BY 2 DESC"
+    (built,) = shop.postgres.rows(rows)
+    for removed in (20, 40):
+        shop.owner.do("DELETE FROM shop.docs WHERE id <= %s", removed)
+        refresh(shop.owner)
+        assert shop.postgres.rows(rows) == [built, (ANY, -removed)]
+    check_against_oracle(shop.owner, chance, 10)
+    shop.owner.do("DELETE FROM shop.docs WHERE id <= 300")
+    refresh(shop.owner)
+    assert shop.postgres.rows(rows) == [(ANY, 1700)]
 
 
 def test_a_writer_does_not_wait_for_one_that_has_merged_postings(shop):

@@ -33,11 +33,17 @@ DELETE FROM {index}_recent WHERE ctid = ANY (ARRAY(
 RETURNING postings::text
 """
 _ADD_RECENT = "INSERT INTO {index}_recent SELECT unnest($1), unnest($2)::jsonb"
+# Takes the rows of the blocks $2 of the terms $1, which are about to get $3 more bytes. Rewriting a large row for a few
+# removals would write most of the index again and again. So it stays, and the changes gather in a second row until
+# they are an eighth of its size.
 _TAKE_BLOCKS = """
 DELETE FROM {index}_blocks WHERE ctid = ANY (ARRAY(
-  SELECT found.ctid FROM unnest($1, $2) AS asked (term, block), LATERAL (
-    SELECT ctid FROM {index}_blocks AS b WHERE b.term = asked.term COLLATE "C" AND b.block = asked.block
-    FOR UPDATE SKIP LOCKED) AS found))
+  SELECT ctid FROM {index}_blocks WHERE ctid = ANY (ARRAY(
+    SELECT found.ctid FROM unnest($1, $2, $3) AS asked (term, block, size), LATERAL (
+      SELECT ctid, length(postings) AS size, sum(length(postings)) OVER () AS total FROM {index}_blocks AS b
+      WHERE b.term = asked.term COLLATE "C" AND b.block = asked.block) AS found
+    WHERE found.size <= 256 + 8 * (asked.size + total - found.size)))
+  FOR UPDATE SKIP LOCKED))
 RETURNING term, block, postings
 """
 _ADD_BLOCKS = (
@@ -104,11 +110,12 @@ def _merge_bucket(tables: Tables, bucket: int) -> None:
 
 
 def add_to_blocks(tables: Tables, blocks: Blocks) -> None:
-    """Rewrites each of these blocks with the given postings and removals."""
+    """Stores these postings and removals in their blocks."""
     if not blocks:
         return
     terms, numbers = zip(*blocks, strict=True)
-    for row in tables.query(_TAKE_BLOCKS, ("text[]", list(terms)), ("integer[]", list(numbers))):
+    sizes = [4 * len(each) for each in blocks.values()]
+    for row in tables.query(_TAKE_BLOCKS, ("text[]", list(terms)), ("integer[]", list(numbers)), ("integer[]", sizes)):
         blocks[row["term"], row["block"]] += struct.unpack(f"<{len(row['postings']) // 4}I", row["postings"])
     rows = []
     for (term, block), mixed in sorted(blocks.items()):

@@ -30,6 +30,11 @@ class Scored(Struct):
         places = np.flatnonzero(self.scores >= score)
         return Scored(self.ids[places], self.scores[places])
 
+    def joined_with(self, others: "Scored") -> "Scored":
+        ids = np.concatenate((self.ids, others.ids))
+        order = ids.argsort(kind="stable")
+        return Scored(ids[order], np.concatenate((self.scores, others.scores))[order])
+
     def best(self, count: int) -> Scores:
         """Of passages with equal scores, the one that was indexed first comes first."""
         top = self.at_least(self.score_at(count))
@@ -43,8 +48,8 @@ def _added_up(ids: Integers, scores: Floats) -> Scored:
         return Scored(ids, scores)
     order = ids.argsort(kind="stable")
     ids = ids[order]
-    firsts = np.flatnonzero(np.concatenate(([True], ids[1:] != ids[:-1])))
-    return Scored(ids[firsts], np.add.reduceat(scores[order], firsts))
+    is_first = np.concatenate(([True], ids[1:] != ids[:-1]))
+    return Scored(ids[is_first], np.bincount(is_first.cumsum(), scores[order])[1:].astype(np.float64, copy=False))
 
 
 class Bm25:
@@ -91,5 +96,5 @@ class Bm25:
                 scores = self._scores(postings, weight)
                 scores[places] = -math.inf
                 new = Scored(postings >> PASSAGE_SHIFT, scores).at_least(needed)
-                scored = _added_up(np.concatenate((scored.ids, new.ids)), np.concatenate((scored.scores, new.scores)))
+                scored = scored.joined_with(new)
         return scored.best(count)
