@@ -1,11 +1,6 @@
 """The two promises: what a release stored opens whole in this one, and programs that follow its docs keep working."""
 
-import io
 import json
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
@@ -15,12 +10,12 @@ from support.clusters import TOTAL
 from support.database import answer, following, raises, results, schema_dump
 from support.examples import EXAMPLE, run_examples
 from support.model_server import call, query
+from support.releases import ROOT, old_command, unpack
 from support.searching import DOCS, HIDE, define, embeddings, found, index_tables, refresh
 from support.semantic import table
 
 # One commit for each storage format.
 RELEASES = {"0.1.0": "2625d0a"}
-ROOT = Path(__file__).parent.parent
 MESSAGE_KEYS = ("message_id", "parent_id", "role", "content", "status", "run_id")
 LATEST = {"name": "latest", "expr": "sum(amount)", "non_additive_dimensions": [{"dimension": "id"}]}
 SEMANTIC = {
@@ -34,16 +29,7 @@ WHERE table_schema = 'data_agent' GROUP BY 1 ORDER BY 1
 
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", RELEASES[request.param]], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return folder
-
-
-def old_command(release, *arguments, input=None):
-    command = [sys.executable, "-c", "from data_agent.cli.main import main; main()", *arguments]
-    subprocess.run(command, cwd=release / "pyext", input=input, text=True, capture_output=True, check=True)
+    return unpack(RELEASES[request.param], tmp_path_factory.mktemp("release"))
 
 
 def store_one_of_everything(db, model):

@@ -100,6 +100,9 @@ def _install_on_primary(connection: Connection, report: Report, wheels: Path | N
 
     def update() -> None:
         schema.apply(connection)
+        if prefixes := list(schema.old_search_indexes(connection)):
+            report("Converting the search indexes, which blocks writes to their tables")
+            connection.execute("SELECT data_agent_internal.call('search.upgrade', VARIADIC %s::text[])", [prefixes])
         leftovers.record_folders(connection, journal)
         if search_path:
             _append_search_path(connection)

@@ -22,13 +22,14 @@ def _marked(name: str, exists: bool) -> str:
 def _rehearse(connection: Connection) -> dict[str, list[str]]:
     migrations = [path.name for path in schema.pending_migrations(connection)]
     database_oid = value(connection, "SELECT oid FROM pg_database WHERE datname = current_database()")
-    grants = []
+    grants, searched = [], []
     existing = {name for (name,) in connection.execute(_ROLES)}
     roles = existing
     if not value(connection, "SELECT pg_is_in_recovery()"):
         connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
         schema.create_roles(connection)
         schema.apply(connection)
+        searched = sorted({table for table in schema.old_search_indexes(connection).values() if table})
         roles = {name for (name,) in connection.execute(_ROLES)} | {f"data_agent_journal_{database_oid}"}
         listed = connection.execute(Path(__file__).with_name("privileges.sql").read_text(encoding="utf-8"))
         grants = [grant for (grant,) in listed]
@@ -38,6 +39,7 @@ def _rehearse(connection: Connection) -> dict[str, list[str]]:
     return {
         "Roles": [_marked(role, role in existing) for role in sorted(roles)],
         "Migrations": migrations,
+        **({"Tables that cannot be written while their search indexes are converted": searched} if searched else {}),
         "Grants (the routines for models, keys, limits and retention also check for data_agent_admin)": grants,
         "Files": [_marked(f"{facts['root']}/{folder}", folder in facts["folders"]) for folder in folders],
     }

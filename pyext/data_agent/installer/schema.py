@@ -10,9 +10,10 @@ from . import bundles
 
 SQL = bundles.PACKAGE / "sql"
 # Only an index of storage format 1 has a table of this name.
-_HAS_OLD_SEARCH_INDEXES = """
-SELECT true FROM pg_class
-WHERE relnamespace = 'data_agent_internal'::regnamespace AND relname ~ '^search_[0-9a-f]+_postings$' LIMIT 1
+_OLD_SEARCH_INDEXES = """
+SELECT prefix, (data_agent_internal.search_source(prefix)).relation::regclass::text
+FROM pg_class, left(relname, -length('_postings')) AS prefix
+WHERE relnamespace = 'data_agent_internal'::regnamespace AND relname ~ '^search_[0-9a-f]+_postings$'
 """
 
 
@@ -77,5 +78,8 @@ def apply(connection: Connection) -> None:
     for path in sorted(SQL.glob("grants*.sql")):
         connection.execute(_text(path))
     connection.execute("CALL data_agent_internal.retire_stale_roles()")
-    if value(connection, _HAS_OLD_SEARCH_INDEXES):
-        connection.execute("SELECT data_agent_internal.call('search.upgrade')")
+
+
+def old_search_indexes(connection: Connection) -> dict[str, str | None]:
+    """After `apply`, the prefix of each search index that is still to be converted, with its table if it has one."""
+    return dict(connection.execute(_OLD_SEARCH_INDEXES).fetchall())

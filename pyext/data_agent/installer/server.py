@@ -87,7 +87,7 @@ def change(connection: Connection, work: Callable[[], Result], rehearse: bool = 
             connection.execute("SET LOCAL lock_timeout = '1200ms'")
             return work()
     raise Problem(
-        "another transaction holds a lock on data_agent's objects; nothing was changed",
+        "another transaction holds a lock on data_agent's objects or on a searched table; nothing was changed",
         "Let it end (see pg_stat_activity), and run this again.",
     )
 

@@ -42,8 +42,7 @@ def refresh(caller: Caller, name: str, max_passages: str | None, catches_up: str
     most = None if max_passages is None else _positive("max_passages", max_passages, "Pass 1 or more, or NULL for all.")
     service, loaded = _open_to_refresh(caller, name)
     if catches_up != "false":
-        for _ in catching_up.in_steps(lambda: service, None):
-            pass
+        catching_up.at_once(service)
     embedded, remaining, error = _embed(service, loaded, most)
     return [str(embedded), str(remaining), error]
 
@@ -68,10 +67,10 @@ def index_partition(caller: Caller, prefix: str, partition: str) -> None:
 
 
 @entry()
-def upgrade(caller: Caller) -> None:
+def upgrade(caller: Caller, *prefixes: str) -> None:
     """For the installer."""
     caller.require_admin("upgrade search indexes")
-    upgrading.upgrade_all(caller)
+    upgrading.upgrade_all(caller, list(prefixes))
 
 
 def _positive(parameter: str, text: str, hint: str) -> int:

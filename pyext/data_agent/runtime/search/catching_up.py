@@ -18,7 +18,7 @@ from ..indexing.writing import Document, Loader, text_of
 from . import building
 from .arrays import from_bigints
 from .building import Progress
-from .index import Index
+from .index import Index, RowVersion
 from .scopes import rows_show
 from .service import UNLIMITED_SECONDS, Service
 from .source import SourceTable, locate
@@ -68,6 +68,12 @@ def in_steps(open_service: Callable[[], Service], most_rows: int | None) -> Iter
         after = _remove_stale_entries(service, after)
     service.index.merge_recent()
     yield
+
+
+def at_once(service: Service) -> None:
+    """The same in one transaction, for a service whose locks are taken."""
+    for _ in in_steps(lambda: service, None):
+        pass
 
 
 def build(service: Service, most_rows: int | None, notices: "_Notices | None" = None) -> bool:
@@ -158,15 +164,18 @@ class _Adder:
         self._loader = Loader(index.tables, source.language)
         # Later entries are ours, or are of rows that we may not have read.
         self._last_id = index.last_id()
-        self._seen: Counter[tuple[bytes, bytes]] = Counter()
+        self._seen: Counter[RowVersion] = Counter()
 
     def add(self, documents: list[Document]) -> None:
+        versions = [(doc_id, digest) for doc_id, _, _, digest in documents]
+        distinct = list(dict.fromkeys(versions)) if self._last_id else []
+        indexed = dict(zip(distinct, self._index.copies(distinct, self._last_id), strict=True))
         missing = []
-        copies = self._index.copies(documents, self._last_id) if self._last_id else [0] * len(documents)
-        for document, indexed in zip(documents, copies, strict=True):
-            self._seen[key := (document[0], document[3])] += 1
-            if self._seen[key] > indexed:
+        for document, version in zip(documents, versions, strict=True):
+            self._seen[version] += 1
+            if self._seen[version] > indexed.get(version, 0):
                 missing.append(document)
+        # Only the last id can come again in the next batch.
         self._seen = Counter({key: count for key, count in self._seen.items() if key[0] == documents[-1][0]})
         self._index.write(lambda: self._loader.add(missing))
 

@@ -14,6 +14,8 @@ from ..indexing.tables import Tables
 Result = TypeVar("Result")
 # The score of each passage, by its id, best first.
 Scores = dict[int, float]
+# A row's id and its digest.
+RowVersion = tuple[bytes, bytes]
 
 _PLANNER = """
 SELECT set_config('enable_seqscan', $1, true), set_config('enable_bitmapscan', $2, true),
@@ -178,9 +180,9 @@ class Index:
         found: bytes | None = self._value(_PASSAGES_THAT_SHARE_AN_ID, keys)
         return found
 
-    def copies(self, documents: list[writing.Document], last_id: int) -> list[int]:
+    def copies(self, rows: list[RowVersion], last_id: int) -> list[int]:
         """How often each row is in the index, among the passages up to `last_id`."""
-        ids, digests = [writing.text_of(each[0]) for each in documents], [each[3].hex() for each in documents]
+        ids, digests = [writing.text_of(doc_id) for doc_id, _ in rows], [digest.hex() for _, digest in rows]
         return list(self._value(_COPIES, ids, digests, last_id))
 
     def _with_versions(self, where: str) -> str:
