@@ -122,6 +122,40 @@ def test_a_role_that_cannot_index_a_partition_may_still_attach_it(shop):
     assert found(shop.owner, "canoe") == ["2"]
 
 
+def test_attaching_a_partition_does_not_fail_when_its_rows_cannot_be_read(shop):
+    shop.owner.do(PARTITIONED)
+    define(shop, id_column="id", attributes=[])
+    shop.postgres.do("""
+        CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+        CREATE FOREIGN TABLE shop.archive PARTITION OF shop.docs FOR VALUES FROM (10) TO (20)
+          SERVER files OPTIONS (filename 'missing.csv')""")
+    shop.owner.do(ATTACH)
+    assert "the rows of shop.loaded cannot be searched yet" in shop.owner.notices[0]
+    shop.postgres.do("DROP FOREIGN TABLE shop.archive")
+    refresh(shop.owner)
+    assert found(shop.owner, "canoe") == ["2"]
+
+
+def test_a_service_is_made_in_the_transaction_that_makes_and_fills_its_table(shop):
+    shop.owner.do(f"BEGIN; {PARTITIONED}; {ATTACH}")
+    define(shop, id_column="id", attributes=[])
+    shop.owner.do("COMMIT")
+    assert (shop.owner.notices, found(shop.owner, "canoe")) == ([], ["2"])
+
+    # PostgreSQL lets nobody alter a table whose deferred constraints are still to be checked.
+    shop.owner.do("""
+        CREATE TABLE shop.notes (id int PRIMARY KEY, body text, parent int REFERENCES shop.notes INITIALLY DEFERRED);
+        BEGIN; INSERT INTO shop.notes VALUES (1, 'raft', 1)""")
+    notes = {"table": "notes", "title_column": None, "attributes": []}
+    define(shop, **notes)
+    shop.owner.do("COMMIT")
+    assert "will not follow logical replication" in shop.owner.notices[-1]
+    assert found(shop.owner, "raft") == ["1"]
+    define(shop, **notes)
+    shop.postgres.do("SET session_replication_role = replica; INSERT INTO shop.notes VALUES (2, 'paddle')")
+    assert found(shop.owner, "paddle") == ["2"]
+
+
 def test_rows_that_arrive_by_logical_replication_are_found(private_shop):
     shop = private_shop
     shop.postgres.do("ALTER SYSTEM SET wal_level = logical")

@@ -184,7 +184,9 @@ EXECUTE FUNCTION data_agent_internal.search_table_altered();
 COMMENT ON EVENT TRIGGER data_agent_search IS 'Switches row security on a search index together with its table.';
 
 -- Indexes the rows of a partition that has just been attached, since that fires no row trigger. Unlike the rest of this
--- file it runs as the user, because only the user may read those rows.
+-- file it runs as the user, because only the user may read those rows. So it cannot call our other functions to find
+-- the anchors. An event trigger is not told what ALTER TABLE did, so this looks for partitions that are new in this
+-- transaction.
 CREATE OR REPLACE FUNCTION data_agent_internal.search_partition_attached()
 RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -192,6 +194,9 @@ DECLARE
   handled text := coalesce(current_setting('data_agent.attached', true), '');
   attached record;
 BEGIN
+  IF current_setting('data_agent.enabling_triggers', true) = 'on' THEN  -- See runtime/search/enable_triggers.sql.
+    RETURN;
+  END IF;
   FOR attached IN
     SELECT DISTINCT left(proname, -length('_anchor')) AS prefix, inhrelid::regclass AS partition,
            format('%s:%s:%s;', proname, link.xmin, link.ctid) AS mark
@@ -205,7 +210,7 @@ BEGIN
     handled := set_config('data_agent.attached', handled || attached.mark, true);
     BEGIN
       PERFORM data_agent_internal.call('search.index_partition', attached.prefix, attached.partition::oid::text);
-    EXCEPTION WHEN insufficient_privilege OR object_not_in_prerequisite_state THEN
+    EXCEPTION WHEN OTHERS THEN  -- This does not catch a cancel.
       RAISE WARNING 'the rows of % cannot be searched yet: %', attached.partition, sqlerrm
       USING HINT = 'The owner of the table''s search service can call data_agent.refresh_search_service.';
     END;

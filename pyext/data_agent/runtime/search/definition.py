@@ -1,5 +1,6 @@
 """A search service: checks its spec, and builds its index."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -23,8 +24,9 @@ SELECT c.oid, cfgname FROM pg_ts_config AS c JOIN pg_namespace AS n ON n.oid = c
 WHERE nspname::text = ANY ($1) AND has_schema_privilege(n.oid, 'USAGE')
 ORDER BY array_position($1, nspname::text COLLATE "default") DESC
 """
-# How many enabled triggers of table $1 have names that start with $2.
-_TRIGGERS = "SELECT count(*) FROM pg_trigger WHERE tgrelid = $1::oid AND starts_with(tgname, $2) AND tgenabled <> 'D'"
+# When each trigger of table $1 fires, of those whose names start with $2: A is always, and D is never.
+_TRIGGERS = "SELECT ARRAY(SELECT tgenabled::text FROM pg_trigger WHERE tgrelid = $1::oid AND starts_with(tgname, $2))"
+_OBJECT_IN_USE = "55006"
 
 
 class _ServiceSpec(Spec, kw_only=True):
@@ -130,11 +132,15 @@ def _build(
     index = Index(definition.id, UNLIMITED_SECONDS)
     old = source.locate(index.prefix)
     is_same = old and (old.relation, old.columns, old.language) == (table.oid, indexed, language)
-    if is_same and spi.value(_TRIGGERS, table.oid, f"data_agent_{index.prefix}") == 3:
+    triggers = spi.value(_TRIGGERS, table.oid, f"data_agent_{index.prefix}")
+    if is_same and len(triggers) == 3 and "D" not in triggers:
+        if set(triggers) != {"A"}:
+            _follow_replication(index, table)
         if not definition.read(ServiceConfig).embedding_model:
             vectors.drop(index)
         if building.progress(index):
-            _fill(draft.caller, definition, fills_now)
+            # Writers have not been blocked, so they may have left entries that have to be removed.
+            _fill(draft.caller, definition, fills_now, catching_up.at_once)
         return
     catching_up.require_fresh_snapshot()
     if draft.replaces:
@@ -149,14 +155,14 @@ def _build(
     catalog.forget_if_changed()
     index.protect()
     building.record(index, building.Progress(None, 0))
-    _fill(draft.caller, definition, fills_now)
+    _fill(draft.caller, definition, fills_now, lambda service: catching_up.build(service, None))
 
 
-def _fill(caller: Caller, definition: Definition, fills_now: bool) -> None:
+def _fill(caller: Caller, definition: Definition, fills_now: bool, fill: Callable[[Service], object]) -> None:
     if fills_now:
         service = Service(caller, definition)
         catching_up.lock(service)
-        catching_up.build(service, None)
+        fill(service)
     else:
         spi.notice(f"{definition} cannot be searched until it is built. {building.remedy(definition)}")
 
@@ -177,7 +183,17 @@ def _attach(index: Index, role: str, table: _Table, indexed: list[str | None], l
     index.allow_anchor(role, True)
     spi.execute(sql)
     index.allow_anchor(role, False)
-    spi.execute(index.sql(spi.statement(__file__, "enable_triggers"), table=table.name))
+    _follow_replication(index, table)
+
+
+def _follow_replication(index: Index, table: _Table) -> None:
+    try:
+        spi.execute(index.sql(spi.statement(__file__, "enable_triggers"), table=table.name))
+    except AgentError as error:
+        if error.code != _OBJECT_IN_USE:  # Unlike CREATE TRIGGER, this is refused while deferred constraints wait.
+            raise
+        message = f"the search index will not follow logical replication into {table.name}: {error.message}"
+        spi.warning(message, "If it should, create the service again with replace => true, in a new transaction.")
 
 
 def examine(caller: Caller, definition: Definition) -> None:
