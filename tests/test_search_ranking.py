@@ -123,6 +123,42 @@ def test_a_writer_does_not_wait_for_one_that_has_merged_postings(shop):
     check_against_oracle(shop.owner, chance, 10)
 
 
+def test_a_load_under_an_old_snapshot_leaves_no_backlog_and_a_backlog_is_merged_in_parts(shop):
+    chance = random.Random(3)
+    fill(shop, chance, 10)
+    (writes,) = (name.replace("_newest", "_writes") for name in index_tables(shop, "newest"))
+    load = "INSERT INTO shop.docs SELECT n, %s FROM generate_series(%s::int, %s) AS n"
+    shop.owner.do(load, " ".join(WORDS), 11, 200)
+    loader = shop.connect("owner")
+    loader.do("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    refresh(shop.owner)  # It moves rows that the loader still sees.
+    loader.do(load, " ".join(WORDS), 201, 2000)
+    loader.do("COMMIT")
+    assert entries(shop, "newest") < 300
+
+    # No round falls to a write with an odd number.
+    shop.postgres.do(f"ALTER SEQUENCE {writes} INCREMENT 2 RESTART 100001")
+    shop.owner.do(load, "ba be", 2001, 5000)
+    shop.postgres.do(f"ALTER SEQUENCE {writes} INCREMENT 1 RESTART 128000")
+    shop.owner.do(load, "ba", 5001, 5001)
+    assert 1500 < entries(shop, "newest") < 2500
+    refresh(shop.owner)
+    assert entries(shop, "(newest|recent)") == 0
+    check_against_oracle(shop.owner, chance, 5)
+
+
+def test_passage_ids_far_from_zero_are_ranked_alike(shop):
+    chance = random.Random(4)
+    fill(shop, chance, 50)
+    (passages,) = index_tables(shop, "passages")
+    shop.postgres.do(f"ALTER TABLE {passages} ALTER id RESTART {2**45 - 20_000}")
+    shop.owner.do("INSERT INTO shop.docs SELECT 50 + id, body, tenant FROM shop.docs")
+    refresh(shop.owner)
+    shop.alice.do("SET app.tenants = 30")
+    for session in (shop.owner, shop.alice):
+        check_against_oracle(session, chance, 5)
+
+
 def test_with_too_many_visible_rows_to_list_scores_are_close_and_tell_nothing_of_hidden_rows(shop):
     chance = random.Random(5)
     fill(shop, chance, 12_000)

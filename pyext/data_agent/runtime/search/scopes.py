@@ -10,7 +10,7 @@ from functools import partial
 from typing import Protocol
 
 from ..indexing.postings import MOST_LENGTH, PASSAGE_SHIFT
-from .arrays import Flags, Integers, as_text, find, from_bigints, np
+from .arrays import Flags, Integers, Lots, as_text, find, from_bigints, np
 from .bm25 import Bm25
 from .index import Index, Scores
 from .source import RowReader
@@ -18,7 +18,7 @@ from .terms import Term
 
 # A term's number of visible passages is estimated from this many of them, to within about 9%.
 SAMPLE_SIZE = 128
-_DRAWS = 2**32
+_LOTS = 2**32
 
 # Returns so many of the best passages.
 Ranking = Callable[[int], Scores]
@@ -41,7 +41,8 @@ def scope_of(index: Index, reader: RowReader, passages: int) -> Scope | None:
     """None if no passage is hidden. `passages` counts the hidden ones too."""
     if not reader.sees_only_some_rows:
         return None
-    # Listing takes longer the more rows are visible, and sampling the smaller their share is. They cost the same here.
+    # Listing takes longer the more rows are visible, and sampling the smaller their share is. This limit is
+    # where the two cost the same.
     keys = reader.visible_keys(max(10_000, 70 * math.isqrt(passages)))
     return _Sampled(index, reader) if keys is None else _Listed(index, reader, keys)
 
@@ -101,29 +102,22 @@ class _Sampled:
         self._reader = reader
 
     def ranking(self, every: Term, terms: list[Term]) -> Ranking:
-        passages, sample = self._estimate(every.read(), 0.5)
-        share = max(passages, 1) / max(every.passages, 1)
-        formula = Bm25(passages, float((sample & MOST_LENGTH).sum()) / max(len(sample), 1))
-        counted = [(self._estimate(postings, share)[0], postings) for postings in (term.read() for term in terms)]
+        (overall,) = self._samples([every], 0.5)
+        passages, sampled = overall.estimate()
+        formula = Bm25(passages, float((sampled & MOST_LENGTH).sum()) / max(len(sampled), 1))
+        samples = self._samples(terms, max(passages, 1) / max(every.passages, 1))
+        counted = [(sample.estimate()[0], sample.postings) for sample in samples]
         return partial(best_of, formula.score_all([each for each in counted if each[0]]).best, self.shows)
 
-    def _estimate(self, postings: Integers, likely_share: float) -> tuple[float, Integers]:
-        """About how many of these postings are visible, and the sample that says so.
-
-        Each passage draws a number, which Fibonacci hashing spreads evenly. The sample is the visible passages with the
-        lowest draws, and the more there are, the lower its last draw is. Which hidden ones lie between does not matter.
-        """
-        draws = (postings >> PASSAGE_SHIFT).astype(np.uint32) * np.uint32(2654435769)
-        sample = np.empty(0, np.int64)
-        low, high = 0, math.ceil(1.2 * SAMPLE_SIZE / likely_share * _DRAWS / max(len(postings), 1))
-        while len(sample) < SAMPLE_SIZE and low < _DRAWS and len(postings):
-            drawn = np.flatnonzero((draws >= low) & (draws <= min(high, _DRAWS) - 1))
-            sample = np.concatenate((sample, drawn[self.shows(postings[drawn] >> PASSAGE_SHIFT)]))
-            low, high = high, 2 * high
-        if len(sample) < SAMPLE_SIZE:
-            return len(sample), postings[sample]
-        sample = sample[draws[sample].argsort()[:SAMPLE_SIZE]]
-        return (SAMPLE_SIZE - 1) * _DRAWS / int(draws[sample[-1]]), postings[sample]
+    def _samples(self, terms: list[Term], likely_share: float) -> list["_Sample"]:
+        """A sample for each term. All are drawn together, so more terms need no more queries of the table."""
+        samples = [_Sample(term.read(), likely_share) for term in terms]
+        while drawn := [(sample, sample.draw()) for sample in samples if sample.needs_more]:
+            asked = np.unique(np.concatenate([postings for _, postings in drawn]) >> PASSAGE_SHIFT)
+            shown = asked[self.shows(asked)]
+            for sample, postings in drawn:
+                sample.add(postings[find(postings >> PASSAGE_SHIFT, shown)[0]])
+        return samples
 
     def shows(self, ids: Integers) -> Flags:
         # Where ids repeat, a hidden row may have the id of a visible one.
@@ -131,3 +125,44 @@ class _Sampled:
 
     def listed(self) -> Integers:
         return _Listed(self._index, self._reader, self._reader.visible_keys(None) or "{}").listed()
+
+
+class _Sample:
+    """Estimates how many of a term's postings are visible.
+
+    Each passage has a lot number. The sample is the visible passages with the lowest lots, and the more are visible,
+    the lower its last lot is. Which hidden ones lie between does not matter.
+    """
+
+    def __init__(self, postings: Integers, likely_share: float) -> None:
+        self.postings = postings
+        self._lots = _lots(postings)
+        self._visible = np.empty(0, np.int64)
+        # The next draw takes the lots from _low up to _high. The first is likely to be enough.
+        self._low = 0
+        self._high = math.ceil(1.2 * SAMPLE_SIZE / likely_share * _LOTS / max(len(postings), 1))
+
+    @property
+    def needs_more(self) -> bool:
+        return len(self._visible) < SAMPLE_SIZE and self._low < _LOTS and len(self.postings) > 0
+
+    def draw(self) -> Integers:
+        """The next postings to check. The visible ones among them must be passed to `add`."""
+        drawn = self.postings[(self._lots >= self._low) & (self._lots <= min(self._high, _LOTS) - 1)]
+        self._low, self._high = self._high, 2 * self._high
+        return drawn
+
+    def add(self, visible: Integers) -> None:
+        self._visible = np.concatenate((self._visible, visible))
+
+    def estimate(self) -> tuple[float, Integers]:
+        """About how many postings are visible, and the sample that says so."""
+        if len(self._visible) < SAMPLE_SIZE:
+            return len(self._visible), self._visible
+        sample = self._visible[_lots(self._visible).argsort()[:SAMPLE_SIZE]]
+        return (SAMPLE_SIZE - 1) * _LOTS / int(_lots(sample)[-1]), sample
+
+
+def _lots(postings: Integers) -> Lots:
+    """Fibonacci hashing spreads the passages' ids evenly from 0 to _LOTS."""
+    return (postings >> PASSAGE_SHIFT).astype(np.uint32) * np.uint32(2654435769)

@@ -27,6 +27,7 @@ class Term:
 
     @cached_property
     def _signs(self) -> Integers:
+        """For each recent posting, 1 if it adds a passage and -1 if it removes one."""
         return np.where(self._recent & postings.COUNT_MASK, 1, -1)
 
     @property
@@ -36,11 +37,8 @@ class Term:
         return self._stored_words + int(recent)
 
     def read(self, near: Integers | None = None) -> Integers:
-        """Its postings in order, one for each passage. Given some passages, it may leave out the postings of others."""
-        numbers = (
-            None if near is None else np.flatnonzero(np.bincount(near >> postings.PASSAGE_TO_BLOCK_SHIFT)).tolist()
-        )
-        row = self._row if self.is_short else self._index.blocks(self.text, numbers)
+        """Its postings in order, one for each passage. It may leave out those that are not of the sorted `near`."""
+        row = self._row if self.is_short else self._index.blocks(self.text, None if near is None else _blocks_of(near))
         blocks = np.frombuffer(row["sizes"] or b"", ">i4").astype(np.int64)
         found = (blocks[::2] << postings.BLOCK_SHIFT).repeat(blocks[1::2] >> 2)
         found |= np.frombuffer(row["postings"] or b"", "<u4")
@@ -55,6 +53,13 @@ class Term:
         is_kept = (found & postings.COUNT_MASK).astype(np.bool_)
         is_kept[1:] &= ids[1:] != ids[:-1]
         return found if is_kept.all() else found[is_kept]
+
+
+def _blocks_of(ids: Integers) -> list[int]:
+    """The numbers of the blocks that these sorted passages are in."""
+    blocks = ids >> postings.PASSAGE_TO_BLOCK_SHIFT
+    numbers: list[int] = blocks[:1].tolist() + blocks[1:][blocks[1:] != blocks[:-1]].tolist()
+    return numbers
 
 
 def look_up(index: Index, texts: list[str]) -> tuple[Term, list[Term]]:
