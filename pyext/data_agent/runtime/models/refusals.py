@@ -7,6 +7,7 @@ from .. import jsontext
 from ..errors import AgentError, Code, excerpt
 from .http import Response
 
+_BAD_REQUEST = (400, 413, 422)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|\"quotaId\":\"\w*PerDay")
 _RETRY_DELAY = re.compile(r'"retryDelay":"(\d{1,9}(?:\.\d+)?)s"')
 _MILLISECONDS = re.compile(r"\d{1,12}(?:\.\d+)?", re.ASCII)
@@ -41,6 +42,7 @@ class Refusal(AgentError):
         # nothing about the other runs, so that header counts only with a temporary status.
         self.affects_every_run = has_no_credit or status == 401 or (is_temporary and is_final)
         self.is_retryable = is_temporary and not (self.affects_every_run or self.is_too_long or self.refuses_tools)
+        self.rejects_request = status in _BAD_REQUEST
         self.is_rate_limit = status == 429 and self.is_retryable
         self.wait = self._wait(response)
         self.hint = "Check the account's credit and quota." if has_no_credit else _hint(model, path, status)
@@ -62,7 +64,7 @@ def _hint(model: str, path: str, status: int) -> str:
         return f"An administrator can store its key with `data-agent key set {model}`."
     if 300 <= status < 400:
         return "Redirects are not followed. An administrator can set base_url to the final address."
-    if status in (400, 413, 422):
+    if status in _BAD_REQUEST:
         return "Check the model's options, and that its context_window is no larger than the server's."
     if status == 404:
         return f'Check its model, and that its base_url\'s path is right: it is "{path}", often "/v1".'

@@ -1,7 +1,6 @@
 """Calls an OpenAI-compatible embeddings endpoint, within the caller's daily limits."""
 
 import asyncio
-import re
 import time
 from typing import Any
 
@@ -24,7 +23,6 @@ from ..models.refusals import Refusal
 _MAX_COMPONENT = 65_000
 _MIN_COMPONENT = 1e-6
 _BYTES_PER_TOKEN = 4
-_BAD_INPUT = re.compile(r"answered HTTP (400|413|422):")
 
 
 def is_rate_limit(refusal: Refusal) -> bool:
@@ -40,7 +38,7 @@ def exceeds_whole_quota(refusal: Refusal) -> bool:
 
 def blames_input(error: AgentError) -> bool:
     """Whether the server rejected what it was sent, so that the same request can never pass."""
-    return isinstance(error, Refusal) and bool(_BAD_INPUT.search(error.message)) and not is_rate_limit(error)
+    return isinstance(error, Refusal) and error.rejects_request and not is_rate_limit(error)
 
 
 class _Item(Struct):
