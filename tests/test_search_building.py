@@ -209,6 +209,25 @@ def test_a_search_that_meets_a_change_to_its_table_waits_for_it(shop, change):
     changing.result()
 
 
+def test_a_writer_to_a_partition_does_not_deadlock_with_switching_row_security(shop):
+    shop.owner.do(PARTITIONED)
+    define(shop, id_column="id", attributes=[])
+    first, second, changer = (shop.connect("owner") for _ in range(3))
+    # A connection's later writes to a partition do not lock the table, so they meet the change only at the index.
+    insert = "INSERT INTO shop.first VALUES (5, 1, NULL, 'raft')"
+    for writer in (first, second):
+        writer.do(insert)
+    first.do(f"BEGIN; {insert}")
+    changing = in_background(changer.do, "ALTER TABLE shop.docs ENABLE ROW LEVEL SECURITY")
+    wait_until_blocked(shop, changer)
+    writing = in_background(second.do, insert)
+    wait_until_blocked(shop, second)
+    first.do("COMMIT")
+    changing.result()
+    writing.result()
+    assert found(shop.owner, "raft") == ["5"] * 4
+
+
 def test_writes_need_none_of_the_runtimes_files_and_take_any_bytes(private_shop):
     private_shop.postgres.do("CREATE DATABASE bytes ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
     db = Database(private_shop.cluster, "bytes")

@@ -17,9 +17,12 @@ _ADD_PASSAGE = """
 INSERT INTO {index}_passages (place, words, is_html, digest, doc_key, doc_id, spans, terms)
 VALUES ($1, $2, $3, $4, data_agent_internal.search_key($5), $5, $6, $7) RETURNING id, words
 """
+# A statement locks its main table before those in WITH. Everyone locks the passages first, or a writer could deadlock
+# with search_protect, so both inserts are in WITH.
 _ADD_PASSAGE_TO_NEWEST = f"""
-WITH added AS ({_ADD_PASSAGE})
-INSERT INTO {{index}}_newest (passage, words, counts) SELECT id, words, $8 FROM added RETURNING number
+WITH added AS ({_ADD_PASSAGE}),
+noted AS (INSERT INTO {{index}}_newest (passage, words, counts) SELECT id, words, $8 FROM added RETURNING number)
+SELECT number FROM noted
 """
 # Identical rows have a copy each. The oldest goes, which is also the one that a refresh would remove.
 _FIND_PASSAGES = """
