@@ -110,6 +110,14 @@ def test_long_documents_come_back_as_passages(shop):
     assert found(shop.alice, "needle") == ["6"]
 
 
+def test_a_heading_inside_a_tables_header_does_not_take_the_headers_place(shop):
+    stock(shop)
+    rows = "<tr><td>tent</td><td>12</td></tr>" * 600 + "<tr><td>zebra</td><td>1</td></tr>"
+    page = f"<table><tr><th><h2>Prices</h2></th><th>Cost</th></tr>{rows}</table>"
+    shop.owner.do("INSERT INTO shop.docs (id, body) VALUES (9, %s)", page)
+    assert hits(shop.owner, "zebra")[0]["text"].split()[:4] == ["Prices", "Prices", "Cost", "tent"]
+
+
 def test_filters(shop):
     stock(shop)
     shop.owner.do("""

@@ -8,6 +8,9 @@ from ..definitions.store import Definition
 from .index import Index
 from .source import SourceTable
 
+# Long work reports its progress this often.
+NOTICE_SECONDS = 5
+
 _RECORD = """
 INSERT INTO data_agent_internal.search_builds VALUES ($1::uuid, $2, $3::bigint)
 ON CONFLICT (definition_id) DO UPDATE SET last_id = excluded.last_id, rows = excluded.rows

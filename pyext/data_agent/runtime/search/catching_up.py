@@ -17,13 +17,12 @@ from ..errors import AgentError, Code
 from ..indexing.writing import Document, Loader, text_of
 from . import building
 from .arrays import from_bigints
-from .building import Progress
+from .building import NOTICE_SECONDS, Progress
 from .index import Index, RowVersion
 from .scopes import rows_show
 from .service import UNLIMITED_SECONDS, Service
 from .source import SourceTable, locate
 
-NOTICE_SECONDS = 5
 _ROWS_PER_FETCH = 16
 _BATCH_BYTES = 2 * limits.MB
 _CHECKED_AT_ONCE = 20_000

@@ -55,6 +55,10 @@ class IndexedPassage(Struct):
     spans: list[int]  # Where it lies in its row's text: pairs of a start and a size, in bytes.
     is_html: bool
 
+    @property
+    def ranges(self) -> list[tuple[int, int]]:
+        return list(zip(self.spans[::2], self.spans[1::2], strict=True))
+
 
 class Candidates(Struct):
     """Passages whose rows are still to be checked, as parallel arrays.

@@ -7,6 +7,7 @@ from .. import jsontext
 from ..backend import spi, sql_call
 from ..errors import AgentError, Code
 from ..models.refusals import Refusal
+from .building import NOTICE_SECONDS
 from .embedding import Embedder, blames_input, exceeds_whole_quota, is_rate_limit
 from .service import Service
 from .vectors import Vectors, extension_schema
@@ -14,7 +15,6 @@ from .vectors import Vectors, extension_schema
 BATCH_SIZE = 32
 BATCHES_AT_ONCE = 8
 BATCH_SECONDS = 600
-NOTICE_SECONDS = 5
 MIN_TEXT_LENGTH = 200
 # Providers count their quotas by the minute.
 QUOTA_SECONDS = 60

@@ -138,18 +138,16 @@ class RowReader(Struct):
         sql = spi.statement(__file__, "visible_passages").format(key=key, fields=self.source.fields, rows=self._rows())
         with self.caller.reading(self.seconds):
             spi.query(_NO_JIT)
-            found: bytes | None = spi.execute(sql, candidates.doc_ids, candidates.passages, candidates.keys)[0][
-                "passages"
-            ]
+            rows = spi.execute(sql, candidates.doc_ids, candidates.passages, candidates.keys)
+        found: bytes | None = rows[0]["passages"]
         return found
 
     def read(self, passages: list[IndexedPassage]) -> dict[int, Hit]:
         """Each passage's text, by its id. One whose row is hidden, changed or gone is left out."""
         wanted: dict[str, list[dict[str, int]]] = {}
         for passage in passages:
-            spans = zip(passage.spans[::2], passage.spans[1::2], strict=True)
             wanted.setdefault(passage.version, []).extend(
-                {"id": passage.id, "start": start, "size": size} for start, size in spans
+                {"id": passage.id, "start": start, "size": size} for start, size in passage.ranges
             )
         sql = spi.statement(__file__, "read").format(
             fields=self.source.fields,
@@ -160,11 +158,11 @@ class RowReader(Struct):
         )
         with self.caller.reading(self.seconds):
             rows = self._run(sql, [passage.doc_id for passage in passages], jsontext.dumps(wanted))
-        found = {(row["id"], row["start"]): row for row in rows}
+        found = {(row["id"], row["start"], row["size"]): row for row in rows}
         hits = {}
         for passage in passages:
-            if row := found.get((passage.id, passage.spans[0])):
-                pieces = [text_of(found[passage.id, start]["piece"]) for start in passage.spans[::2]]
+            if row := found.get((passage.id, *passage.ranges[0])):
+                pieces = [text_of(found[passage.id, start, size]["piece"]) for start, size in passage.ranges]
                 text = passage_text.render(pieces, passage.is_html).strip()
                 hits[passage.id] = Hit(row["doc_id"], passage_text.visible(row["doc_title"]), text)
         return hits
