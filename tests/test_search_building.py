@@ -47,10 +47,10 @@ def test_a_build_in_steps_blocks_no_writer_and_goes_on_after_a_cancel(shop):
         found(shop.owner, "kayak")
 
     # Stops the build in the middle of its third step, with its locks held.
-    shop.postgres.do("""
+    shop.postgres.do(f"""
         CREATE FUNCTION public.pause() RETURNS trigger LANGUAGE plpgsql
           AS 'BEGIN PERFORM pg_advisory_xact_lock(1) WHERE new.rows > 40; RETURN new; END';
-        CREATE TRIGGER pause BEFORE UPDATE ON data_agent_internal.search_builds
+        CREATE TRIGGER pause BEFORE INSERT ON {index_tables(shop, "build")[0]}
           FOR EACH ROW EXECUTE FUNCTION public.pause();
         SELECT pg_advisory_lock(1)""")
     builder = shop.connect("owner")
@@ -83,6 +83,7 @@ def test_an_unfinished_build_is_finished_by_a_refresh_or_by_replacing_the_servic
     with raises("2D000", "outside a transaction block"):
         shop.owner.do(BUILD.format(5))
     shop.owner.do(f"ROLLBACK; {HIDE}; ALTER TABLE shop.docs FORCE ROW LEVEL SECURITY")
+    assert shop.reader.rows(f"TABLE {index_tables(shop, 'build')[0]}") == [], "it may hold a hidden row's id"
     with raises("42501", "cannot index all of them"):
         refresh(shop.owner)
     shop.owner.do("ALTER TABLE shop.docs NO FORCE ROW LEVEL SECURITY")

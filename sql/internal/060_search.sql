@@ -132,7 +132,7 @@ $$;
 CREATE OR REPLACE FUNCTION data_agent_internal.search_tables(prefix text)
 RETURNS SETOF regclass LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT part FROM unnest('{_passages, _blocks, _recent, _newest, _vectors}'::text[]) AS suffix,
+  SELECT part FROM unnest('{_passages, _blocks, _recent, _newest, _build, _vectors}'::text[]) AS suffix,
                    to_regclass(format('data_agent_internal.%I', prefix || suffix)) AS part
   WHERE part IS NOT NULL;
 END;

@@ -44,16 +44,6 @@ UPDATE data_agent_internal.definitions AS task
 SET checked = changed.checked, digest = left(encode(sha256(convert_to(changed.checked, 'UTF8')), 'hex'), 32)
 FROM changed WHERE task.id = changed.id;
 
--- Search
-
--- A row for each search service whose index is not built yet. The installer converts the indexes themselves, with
--- runtime/search/upgrading.py.
-CREATE TABLE data_agent_internal.search_builds (
-  definition_id uuid PRIMARY KEY REFERENCES data_agent_internal.definitions ON DELETE CASCADE,
-  last_id text,  -- of the rows that are indexed, which are taken in the order of their ids
-  rows bigint NOT NULL
-);
-
 -- Routines that have gone, or whose signatures have changed
 
 DROP FUNCTION IF EXISTS data_agent_internal.raise(text[]);

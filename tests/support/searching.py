@@ -44,7 +44,7 @@ def refresh(session, *arguments, service="shop.finder"):
     return session.rows(f"SELECT * FROM data_agent.refresh_search_service({places})", service, *arguments)[0]
 
 
-def index_tables(db, suffix="(passages|blocks|recent|newest|vectors)"):
+def index_tables(db, suffix="(passages|blocks|recent|newest|build|vectors)"):
     sql = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND relname ~ %s ORDER BY 1"
     return db.postgres.column(sql, f"^search_[0-9a-f]{{16}}_{suffix}$")
 

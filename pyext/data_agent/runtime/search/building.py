@@ -11,10 +11,6 @@ from .source import SourceTable
 # Long work reports its progress this often.
 NOTICE_SECONDS = 5
 
-_RECORD = """
-INSERT INTO data_agent_internal.search_builds VALUES ($1::uuid, $2, $3::bigint)
-ON CONFLICT (definition_id) DO UPDATE SET last_id = excluded.last_id, rows = excluded.rows
-"""
 # The planner's estimate of the rows in table $1, or in its partitions.
 _ROWS = """
 SELECT sum(greatest(reltuples, 0))::bigint FROM pg_class
@@ -31,16 +27,15 @@ class Progress(Struct):
 
 def progress(index: Index) -> Progress | None:
     """None once the index is built."""
-    sql = "SELECT last_id, rows FROM data_agent_internal.search_builds WHERE definition_id = $1::uuid"
-    return next((Progress(**row) for row in index.reading(lambda: spi.query(sql, index.definition_id))), None)
+    sql = index.sql("SELECT last_id, rows FROM {index}_build")
+    return next((Progress(**row) for row in index.reading(lambda: spi.query(sql))), None)
 
 
 @privileged
 def record(index: Index, reached: Progress | None) -> None:
+    spi.query(index.sql("DELETE FROM {index}_build"))
     if reached:
-        spi.query(_RECORD, index.definition_id, reached.last_id, reached.rows)
-    else:
-        spi.query("DELETE FROM data_agent_internal.search_builds WHERE definition_id = $1::uuid", index.definition_id)
+        spi.query(index.sql("INSERT INTO {index}_build VALUES ($1, $2::bigint)"), reached.last_id, reached.rows)
 
 
 def describe(rows: int, source: SourceTable) -> str:

@@ -40,6 +40,9 @@ CREATE TABLE {index}_recent (
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 CREATE INDEX ON {index}_recent (bucket);
 
+-- One row until the index is built. Rows are taken in the order of their ids.
+CREATE TABLE {index}_build (last_id text, rows bigint PRIMARY KEY);
+
 -- Compression would save little, and slow every search. Without a replica identity, a publication for all tables would
 -- forbid deleting rows.
 ALTER TABLE {index}_blocks ALTER postings SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;

@@ -140,9 +140,8 @@ class Index:
             level = spi.value("SELECT current_setting('client_min_messages')")
             spi.query("SELECT set_config('client_min_messages', 'warning', true)")
             spi.execute(f"DROP FUNCTION IF EXISTS {self.name}_follow, {self.name}_anchor CASCADE")
-            spi.execute(
-                f"DROP TABLE IF EXISTS {self.name}_passages, {self.name}_blocks, {self.name}_recent, {self.name}_newest"
-            )
+            for row in spi.query("SELECT data_agent_internal.search_tables($1)::text AS name", self.prefix):
+                spi.execute(f"DROP TABLE {row['name']}")
             spi.query("SELECT set_config('client_min_messages', $1, true)", level)
 
     @privileged
