@@ -80,5 +80,5 @@ def test_an_upgrade_is_rehearsed_names_what_stops_it_and_keeps_what_it_finds(old
     new = Database(old.cluster, "restored")
     subprocess.run([programs / "pg_restore", "--exit-on-error", "-1", "-d", new.url], input=dump, check=True)
     install(new.url)
-    assert (everything(new), entries(new), len(index_tables(new))) == (everything(old), entries(old), 12)
+    assert (everything(new), entries(new), len(index_tables(new))) == (everything(old), entries(old), 15)
     new.close()
