@@ -60,9 +60,9 @@ def new_folder():
 
 @contextmanager
 def new_cluster(programs, create=True, **settings):
-    # A benchmark that says nothing of fsync has it on, and must pay for a real disk.
+    # With fsync on, as in a benchmark, a cluster needs a real disk. /tmp is often in memory, and /var/tmp is not.
     is_durable = create and settings.get("fsync") != "off"
-    folder = Path(tempfile.mkdtemp(prefix="data-agent-")) if is_durable else new_folder()
+    folder = Path(tempfile.mkdtemp(prefix="data-agent-", dir="/var/tmp")) if is_durable else new_folder()
     cluster = Cluster(programs, folder, port_for.select_random())
     try:
         if create:

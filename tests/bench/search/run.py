@@ -2,8 +2,6 @@
 
 import argparse
 import sys
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 sys.path.extend(map(str, Path(__file__).absolute().parents[1:3]))
@@ -17,7 +15,6 @@ from tickets import Tickets
 
 from data_agent.installer.install import install
 from data_agent.sandbox import programs
-from data_agent.sandbox.cluster import Cluster
 from support import clusters
 from support.database import Database
 
@@ -55,20 +52,6 @@ def parse_options():
     return parser.parse_args()
 
 
-@contextmanager
-def cluster_on_disk():
-    """The tests' clusters are in memory, where fsync costs nothing. So is /tmp on many systems, but not /var/tmp."""
-    with tempfile.TemporaryDirectory(prefix="data-agent-", dir="/var/tmp") as folder:
-        cluster = Cluster(programs.postgres(), Path(folder))
-        try:
-            cluster.create()
-            cluster.configure(**SETTINGS)
-            cluster.start()
-            yield cluster
-        finally:
-            cluster.stop("immediate")
-
-
 def measure_size(db, scifact, size):
     if size == len(scifact.documents):
         # The rows that are written later are as long as the abstracts.
@@ -82,7 +65,7 @@ def measure_size(db, scifact, size):
 def main():
     options = parse_options()
     scifact, results, sizes = SciFact(options.data / "retrieval"), Results(), []
-    with cluster_on_disk() as cluster:
+    with clusters.new_cluster(programs.postgres(), **SETTINGS) as cluster:
         clusters.add_roles(cluster)
         db = Database(cluster, "postgres")
         install(db.url)
