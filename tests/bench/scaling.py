@@ -132,8 +132,8 @@ def documents(stage, db, size):
     spec = {"table": "shop.notes", "id_column": "id", "text_columns": ["body"]}
     yield Timing("`create_search_service`", LINEAR, _creating(db, "search_service", "shop.notes", spec), None, 1)
     db.postgres.do("VACUUM ANALYZE")
-    searching = "SELECT doc_id::text FROM search('shop.notes', 'note77 word30 word500')"
-    yield Timing("`search`", LINEAR, lambda: "77" in db.owner.column(searching), True)
+    searching = "SELECT doc_id::text FROM search('shop.notes', 'note777 word30 word500')"
+    yield Timing("`search`", LINEAR, lambda: "777" in db.owner.column(searching), True)
 
 
 def rows(stage, db, size):
