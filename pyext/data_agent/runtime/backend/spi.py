@@ -79,13 +79,11 @@ def stream(sql: str, *arguments: object) -> Iterator[Row]:
 
     If the reader stops early, it is the end of that subtransaction that closes the cursor.
     """
-    try:
+    with translating():
         cursor = plpy.prepare(sql, list(_types(arguments))).cursor(arguments)
         while rows := cursor.fetch(_ROWS_AT_ONCE):
             yield from rows
         cursor.close()
-    except plpy.SPIError as error:
-        raise _translate(error) from None
 
 
 @cache

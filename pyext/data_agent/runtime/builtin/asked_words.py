@@ -36,7 +36,7 @@ class Word(Struct, frozen=True):
 def read(question: str, analyse: Analysis) -> list[Word]:
     """Each word once, without the stop words."""
     spaced, unspaced = tokens.runs(_ASKING.sub(" ", question))
-    parts = {token: [part for part in re.split(r"[-._@/]", token) if part] for token in spaced}
+    parts = {token: [part for part in tokens.JOINER.split(token) if part] for token in spaced}
     texts = [*spaced, *(part for each in parts.values() for part in each)]
     for characters in unspaced:
         texts += [*characters, *map("".join, pairwise(characters))]

@@ -16,7 +16,7 @@ _KEPT_BYTES = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in _JOINERS else ord(" ") for byte in range(256)
 ).lower()
 _TOKEN = re.compile(r"[^-._@/ ]+(?:(?:[-._@]|/(?=\d))[^-._@/ ]+)*")
-_JOINER = re.compile(r"[-._@/]")
+JOINER = re.compile(r"[-._@/]")
 _JOINER_BESIDE_LETTER = re.compile(r"(?<!\d)[-._@/]|[-._@/](?!\d)")
 _DIGIT = re.compile(r"\d")
 _CODE = re.compile(r"(\D*)(\d+)(\D*)")
@@ -114,7 +114,7 @@ def _tokens(text: str) -> list[str]:
         elif decimal := _DECIMAL.fullmatch(token):
             found += [token, decimal[1]] if len(decimal[1]) >= _SERIAL_DIGITS else [token]
         else:
-            parts = _JOINER.split(token)
+            parts = JOINER.split(token)
             for part in parts:
                 found += [part] if part.isalpha() or part.isdigit() else [part, *_parts_of_code(part)]
             if len(parts) > 1:

@@ -137,7 +137,10 @@ def _add_next_rows(service: Service, reached: Progress, most_rows: int | None, n
 
 
 def _batches(sql: str, *arguments: object) -> Iterator[list[Document]]:
-    """Only for a table that hides no row from the caller, so no policy's code runs."""
+    """Only for a table that hides no row from the caller, so no policy's code runs.
+
+    spi.stream would hold too many long texts at once, and needs a subtransaction to close its cursor.
+    """
     spi.execute(f"DECLARE data_agent_search NO SCROLL CURSOR FOR {sql}", *arguments)
     try:
         batch, size = [], 0

@@ -63,7 +63,7 @@ class IndexedPassage(Struct):
 class Candidates(Struct):
     """Passages whose rows are still to be checked, as parallel arrays.
 
-    The arrays stay in PostgreSQL's text form, because they may hold millions of items and Python only passes them on.
+    The arrays stay in PostgreSQL's text form, because they may be long and Python only passes them on.
     """
 
     passages: str
