@@ -55,6 +55,7 @@ MEANINGS = {
     "40000::smallint || '/' || 16777217::real::int || '/' || LEFT('abc', half::int)": "40000/16777217/a",
     "TO_CHAR(half, 'FM9') || TO_CHAR(half / 2, '99%') || TO_CHAR(half, '9.9')": "1 25% 0.5",
     "INITCAP('o''NEIL-smith')": "O'neil-Smith",
+    "INITCAP('call 9081726354')": "Call 9081726354",
     r"'a b' RLIKE LOWER('.*\\bb') AND 'a.\\b' RLIKE LOWER('a[.]\\\\b') AND NOT 'a\nb' RLIKE LOWER('a.b')": "t",
     "CONCAT(n, n + 1, n > 1) || (n || n)": "78true77",
     "SUBSTR('abc', -5, 4) || SUBSTR('abc', 2, -1) || SUBSTR('abc', -2, 1) || SUBSTR('abc', 0, 1)": "ba",

@@ -67,8 +67,8 @@ _DATE_FORMATS = {
 _DATE_ELEMENT = re.compile(rf'"[^"]*"|{"|".join(_DATE_FORMATS)}|[A-Z]', re.IGNORECASE)
 _NUMBER_FORMAT = re.compile("TM|(?<!FF)[09]|(?<!F)X", re.IGNORECASE)
 _NO_NUMBER_ELEMENT = re.compile("TM|EE+|F?X|[B_]", re.IGNORECASE)
-# Digits are part of a word to PostgreSQL, and have no case.
-_IN_WORD = "'9081726354'"
+# Digits are part of a word to PostgreSQL, and have no case. There are too many here for a real number to match.
+_IN_WORD = "'9081726354019283746556473829105'"
 
 
 @cache
